@@ -1,0 +1,17 @@
+"""The numerics: one file for each method, arrays in and out.
+
+Methods are registered by path, so that naming one in a config loads neither numba nor river.
+"""
+
+DETECTORS = {
+    "ROBUST_DEVIATION": "detectors.robust_z:RobustZ",
+    "EWMA_SHIFT": "detectors.ewma:Ewma",
+    "CUSUM_SHIFT": "detectors.cusum:Cusum",
+    "LOCAL_OUTLIER": "detectors.lof:LocalOutlier",
+}
+
+LEARNERS = {
+    "HALF_SPACE_TREES": "detectors.learners.half_space_trees:HalfSpaceTrees",
+    "ADWIN": "detectors.learners.adwin:Adwin",
+    "HOLT_WINTERS": "detectors.learners.holt_winters:HoltWinters",
+}

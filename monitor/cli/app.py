@@ -1,0 +1,22 @@
+"""The commands, and the exit codes that they share."""
+
+import sys
+
+import typer
+
+from monitor.errors import InputError
+
+app = typer.Typer(
+    help="Anomaly monitoring for event streams: Kafka or files in, merged alarms in SQL.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # It would print local variables, secrets among them.
+)
+
+
+def main() -> None:
+    try:
+        app()
+    except InputError as error:
+        print(error, file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,65 @@
+"""The building blocks of the config's models."""
+
+from typing import Annotated, Any
+from zoneinfo import available_timezones
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainSerializer,
+    StringConstraints,
+    model_validator,
+)
+
+from monitor.errors import did_you_mean
+from sinks.times import DAY, format_duration, parse_duration
+
+_LONGEST_DURATION = 3650 * DAY
+
+
+class Section(BaseModel):
+    """A mapping in the config. An unknown key is an error that suggests the nearest one."""
+
+    model_config = ConfigDict(
+        frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, hide_input_in_errors=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in data if isinstance(data, dict) else ():
+            if key not in known:
+                raise ValueError(f'unknown key "{key}". {did_you_mean(str(key), known)}')
+        return data
+
+
+def one_of(word: str, choices: Any, what: str) -> str:
+    """The choice that `word` names, in any letter case."""
+    for choice in choices:
+        if choice.lower() == word.lower():
+            return str(choice)
+    raise ValueError(f'unknown {what} "{word}". {did_you_mean(word, choices)}')
+
+
+def listed(value: Any) -> Any:
+    """Lets one item stand for a list of one."""
+    return value if value is None or isinstance(value, list | tuple) else [value]
+
+
+def _duration(value: Any) -> int:
+    milliseconds = parse_duration(str(value))
+    if milliseconds > _LONGEST_DURATION:
+        raise ValueError(f"a duration can be at most {format_duration(_LONGEST_DURATION)}.")
+    return milliseconds
+
+
+def _timezone(name: str) -> str:
+    return name if name == "UTC" else one_of(name, sorted(available_timezones()), "time zone")
+
+
+Duration = Annotated[int, BeforeValidator(_duration), PlainSerializer(format_duration)]
+Timezone = Annotated[str, AfterValidator(_timezone)]
+Name = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=r"^[^\x00]*$")]

@@ -1,0 +1,78 @@
+"""Reading a config file."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import DuplicateKeyError
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from monitor.config.models import Config
+from monitor.errors import InputError
+
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+Place = Sequence[str | int]
+
+
+def load_config(path: Path) -> Config:
+    document = _read_yaml(path)
+    if not isinstance(document, dict):
+        raise InputError(f'{path}: a config is a mapping with a "monitors" list.')
+    try:
+        return Config.model_validate(_with_environment(document, path, ()))
+    except ValidationError as error:
+        problems = dict.fromkeys(_describe(path, problem) for problem in error.errors())
+        raise InputError("\n".join(problems)) from None
+
+
+def _read_yaml(path: Path) -> Any:
+    # YAML 1.2, in which the country NO is not false. Errors quote no text: it may be a secret.
+    try:
+        return YAML(typ="safe", pure=True).load(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"{path}: cannot read the config: {error.strerror}.") from None
+    except MarkedYAMLError as error:
+        repeated = isinstance(error, DuplicateKeyError)
+        problem = "this key is given twice" if repeated else error.problem
+        raise InputError(
+            f"{path}:{error.problem_mark.line + 1}: not valid YAML: {problem}. "
+            'Indent with spaces, and put quotes around text with ":", "#" or "${".'
+        ) from None
+    except (YAMLError, ValueError, RecursionError):
+        raise InputError(f"{path}: not readable as YAML. Save it as UTF-8 text.") from None
+
+
+def _with_environment(node: Any, path: Path, place: Place) -> Any:
+    """Replaces ${NAME} after parsing, so that a value can never change the structure."""
+
+    def lookup(match: re.Match[str]) -> str:
+        if match[1] not in os.environ:
+            raise InputError(f"{_locate(path, place)}: set the environment variable {match[1]}.")
+        return os.environ[match[1]]
+
+    if isinstance(node, dict):
+        return {key: _with_environment(item, path, (*place, key)) for key, item in node.items()}
+    if isinstance(node, list):
+        return [_with_environment(item, path, (*place, at)) for at, item in enumerate(node)]
+    return _VARIABLE.sub(lookup, node) if isinstance(node, str) else node
+
+
+def _locate(path: Path, place: Place) -> str:
+    dotted = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place)
+    return f"{path}: {dotted[1:]}" if place else str(path)
+
+
+def _describe(path: Path, problem: ErrorDetails) -> str:
+    plain = {
+        "missing": "this is required.",
+        "too_short": "give at least one.",
+        "model_type": "expected a mapping of settings.",
+        "dict_type": "expected a mapping.",
+    }
+    message = plain.get(problem["type"], problem["msg"].removeprefix("Value error, "))
+    return f"{_locate(path, problem['loc'])}: {message}"

@@ -1,0 +1,105 @@
+"""What a config may say. Durations are held in milliseconds."""
+
+import json
+from hashlib import blake2b
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
+
+from detectors import LEARNERS
+from monitor.config.conditions import Filter
+from monitor.config.fields import Duration, Name, Section, Timezone, listed, one_of
+from monitor.config.kafka import Kafka
+from monitor.engine.aggregates import AGGREGATES
+from sinks.times import DAY, HOUR, MINUTE, SECOND
+
+Learner = Annotated[str, AfterValidator(lambda name: one_of(name, LEARNERS, "learner"))]
+
+
+class Metric(Section):
+    """One number for each bucket of each series."""
+
+    agg: Annotated[str, AfterValidator(lambda name: one_of(name, AGGREGATES, "aggregate"))]
+    field: Name | None = None
+    where: Filter = {}
+    when: Filter = {}
+    direction: Literal["up", "down", "both"] = "both"
+    min_change: float = Field(0, ge=0, description="The least change worth an alarm.")
+
+    @model_validator(mode="after")
+    def _has_its_inputs(self) -> Self:
+        if self.agg == "share":
+            if not self.when or self.field:
+                raise ValueError(
+                    'a share takes "when" and no "field", such as "when: {status: {gte: 500}}".'
+                )
+        elif self.when:
+            raise ValueError('"when" is only for a share. To filter events, use "where".')
+        elif self.field is None and self.agg != "count":
+            raise ValueError(f'"{self.agg}" needs a "field" to read.')
+        return self
+
+
+class Monitor(Section):
+    """One stream, split into series and watched."""
+
+    name: Name
+    topic: Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")] | None = None
+    time: Name = "timestamp"
+    time_format: str | None = Field(None, description="A strptime pattern or an epoch unit.")
+    timezone: Timezone = "UTC"
+    by: Annotated[list[Name], BeforeValidator(listed)] = []
+    where: Filter = {}
+    bucket: Duration = MINUTE
+    lateness: Duration = 30 * SECOND
+    max_future: Duration = Field(HOUR, description="An event further ahead is invalid.")
+    max_silence: Duration | None = Field(None, gt=0, description="Learned if absent.")
+    min_coverage: float = Field(0.8, gt=0, le=1)
+    forget_after: Duration | None = Field(None, gt=0)
+    max_series: int = Field(100_000, ge=1, le=10_000_000)
+    partitioned_by_key: bool = False
+    retention: Duration = Field(35 * DAY, gt=0)
+    learners: Annotated[list[Learner], BeforeValidator(listed)] = []
+    metrics: dict[Name, Metric] = Field(min_length=1)
+
+    @field_validator("bucket")
+    @classmethod
+    def _usable_width(cls, width: int) -> int:
+        if width <= 0:
+            raise ValueError('a bucket must be at least "1ms" wide.')
+        if width > DAY and width % DAY:
+            raise ValueError('a bucket longer than a day must be whole days, such as "2d".')
+        return width
+
+    def settings(self) -> dict[str, Any]:
+        """Every setting, as it would be written in a config."""
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+    def config_hash(self) -> str:
+        """Names the settings that decide alarms, wherever the events come from."""
+        deciding = self.settings()
+        for setting in ("topic", "retention"):
+            deciding.pop(setting, None)
+        return blake2b(json.dumps(deciding, sort_keys=True).encode(), digest_size=8).hexdigest()
+
+
+class Config(Section):
+    database: SecretStr = SecretStr("sqlite:///sapma.db")
+    kafka: Kafka = Kafka()
+    monitors: list[Monitor] = Field(min_length=1)
+
+    @field_validator("monitors")
+    @classmethod
+    def _distinct_names(cls, monitors: list[Monitor]) -> list[Monitor]:
+        names = [monitor.name for monitor in monitors]
+        for name in names:
+            if names.count(name) > 1:
+                raise ValueError(f'two monitors are named "{name}". Rename one.')
+        return monitors

@@ -1,0 +1,22 @@
+"""The error that a user can fix."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(Exception):
+    """Bad input or config. The message names the place, the cause and the fix."""
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, or else lists them.
+
+    >>> did_you_mean("latency", ["latency_ms", "status"])
+    'Did you mean "latency_ms"?'
+    >>> did_you_mean("x", ["latency_ms", "status"])
+    'Choose from: latency_ms, status.'
+    """
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    if nearest := get_close_matches(word.lower(), by_lower_case, n=1):
+        return f'Did you mean "{by_lower_case[nearest[0]]}"?'
+    return f"Choose from: {', '.join(list(by_lower_case.values())[:30])}."

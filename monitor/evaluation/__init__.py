@@ -1,0 +1,1 @@
+"""Event-level metrics of alarms against known incidents."""

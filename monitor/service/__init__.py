@@ -1,0 +1,1 @@
+"""The drivers around the engine: the daemon and replay."""

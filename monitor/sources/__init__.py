@@ -1,0 +1,1 @@
+"""From Kafka messages and files to the columns that the engine reads."""

@@ -1,0 +1,19 @@
+"""What every source hands to its driver."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from monitor.engine.events import Events
+from sinks.records import Reject
+
+REJECTS_PER_BATCH = 20
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some records of one partition. Each is either a row of `events` or counted as invalid."""
+
+    events: Events
+    invalid: int
+    rejects: list[Reject]  # the first few invalid records
+    reject: Callable[[int, str], Reject]  # describes a row of `events`, given the reason

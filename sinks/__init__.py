@@ -1,0 +1,1 @@
+"""The output records and where they go."""

@@ -1,0 +1,91 @@
+"""What Sapma puts out. Every time is in milliseconds since the epoch, UTC."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+OUTCOMES = ("accepted", "filtered", "late", "invalid", "over_limit")
+
+
+class Signal(Struct, frozen=True):
+    """One method found one bucket of one metric unusual."""
+
+    method: str
+    metric: str | None
+    bucket_start: int
+    score: float
+    observed: float | None
+    expected: float | None
+
+
+class Alarm(Struct, frozen=True, kw_only=True):
+    """An alarm as it stands. A change is a new record with the same `id`."""
+
+    id: str
+    revision: int = 1  # The database numbers the changes it stores.
+    monitor: str
+    series: str
+    key: dict[str, str]
+    kind: str
+    started_at: int
+    raised_at: int
+    ended_at: int | None = None
+    resolution: str | None = None
+    score: float
+    secondary_score: float
+    evidence_count: int
+    metric: str | None = None
+    direction: str | None = None
+    observed: float | None = None
+    expected: float | None = None
+    events: int
+    summary: str
+    config_hash: str
+    signals: tuple[Signal, ...]
+
+
+def tie_break(alarm: Alarm) -> tuple[float, float, int, str]:
+    """The sort key that puts the most important alarm first."""
+    return -alarm.score, -alarm.secondary_score, -alarm.evidence_count, alarm.id
+
+
+class Reject(Struct, frozen=True):
+    """A sampled event that was not counted."""
+
+    position: str  # "topic[partition]@offset" or "file:line"
+    reason: str
+    payload: str
+
+
+@dataclass(frozen=True)
+class BucketRows:
+    """Closed buckets of one metric, as columns. Each series' rows are in time order."""
+
+    metric: str
+    series_names: list[str]
+    series: NDArray[np.int64]  # index into `series_names`
+    starts: NDArray[np.int64]
+    values: NDArray[np.float64]  # NaN where there is no reliable observation
+    events: NDArray[np.int64]
+    coverage: NDArray[np.float64]
+
+
+@dataclass
+class Changes:
+    """Everything that one transaction writes for a shard."""
+
+    buckets: list[BucketRows] = field(default_factory=list)
+    alarms: dict[str, Alarm] = field(default_factory=dict)  # by id
+    rejects: list[Reject] = field(default_factory=list)
+    # Added to the stored totals. Negative when events move from one outcome to another.
+    totals: dict[str, int] = field(default_factory=dict)
+    offsets: dict[tuple[str, int], int] = field(default_factory=dict)  # next to read
+    state: dict[str, bytes | None] = field(default_factory=dict)  # None deletes the piece
+    closed_until: int | None = None  # the end of the newest closed bucket
