@@ -1,0 +1,71 @@
+"""The settings that every Kafka client shares: where the brokers are, TLS and SASL."""
+
+import re
+import ssl
+from typing import Any
+
+from monitor.config.kafka import Kafka, Tls
+from monitor.errors import InputError
+
+_ADDRESS = re.compile(r"([\w.-]+|\[[\w:.%]+\])(:\d{1,5})?")
+
+
+def client_settings(kafka: Kafka) -> dict[str, Any]:
+    """Keyword arguments for aiokafka's consumer, producer and admin client.
+
+    >>> client_settings(Kafka(bootstrap_servers="a:9092, b:9092"))
+    {'bootstrap_servers': ['a:9092', 'b:9092'], 'security_protocol': 'PLAINTEXT'}
+    """
+    transport = "SSL" if kafka.tls else "PLAINTEXT"
+    settings: dict[str, Any] = {
+        "bootstrap_servers": _servers(kafka.bootstrap_servers),
+        "security_protocol": f"SASL_{transport}" if kafka.sasl else transport,
+    }
+    if kafka.tls:
+        settings["ssl_context"] = _ssl_context(kafka.tls)
+    if kafka.sasl:
+        settings["sasl_mechanism"] = kafka.sasl.mechanism
+        settings["sasl_plain_username"] = kafka.sasl.username
+        settings["sasl_plain_password"] = kafka.sasl.password.get_secret_value()
+    return settings
+
+
+def _servers(listed: str) -> list[str]:
+    servers = listed.replace(",", " ").split()
+    # The text is not quoted back: a URL may hold a password.
+    if not servers or not all(_ADDRESS.fullmatch(server) for server in servers):
+        raise InputError(
+            "kafka.bootstrap_servers: write each server as HOST:PORT, with no scheme, "
+            'such as "kafka-1:9092,kafka-2:9092".'
+        )
+    return servers
+
+
+def _ssl_context(tls: Tls) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=tls.ca_file)
+    except OSError as error:
+        raise InputError(
+            f"kafka.tls.ca_file: cannot load {tls.ca_file}: "
+            + _cause(error, "it must hold certificates in PEM format.")
+        ) from None
+    if tls.key_file and not tls.cert_file:
+        raise InputError('kafka.tls: "key_file" needs the "cert_file" that goes with it.')
+    if tls.cert_file:
+        # With no password at all, OpenSSL would wait for one on the terminal.
+        password = tls.key_password.get_secret_value() if tls.key_password else ""
+        try:
+            context.load_cert_chain(tls.cert_file, tls.key_file, password)
+        except OSError as error:
+            raise InputError(
+                f"kafka.tls.cert_file: cannot load {tls.cert_file} with the key in "
+                f"{tls.key_file or 'the same file'}: "
+                + _cause(
+                    error, 'both must be PEM and match; an encrypted key needs "key_password".'
+                )
+            ) from None
+    return context
+
+
+def _cause(error: OSError, if_malformed: str) -> str:
+    return if_malformed if isinstance(error, ssl.SSLError) else f"{error.strerror}."
