@@ -1,0 +1,49 @@
+# Every option of a monitor. Only "name" and "metrics" are required, and "topic" to use Kafka.
+# A duration is a number and a unit (ms, s, m, h, d, w), such as 30s or 1h30m.
+
+monitors:
+  - name: checkout
+    topic: checkout-events
+
+    # Time
+    time: meta.sent_at                # default "timestamp"; a dotted path reaches a nested field
+    time_format: "%d/%m/%Y %H:%M:%S"  # or an epoch unit; leave it out for ISO 8601 or epoch numbers
+    timezone: Europe/Helsinki         # of times without an offset, and of days; default UTC
+    bucket: 5m                        # default 1m
+    lateness: 1m                      # how long a bucket waits for stragglers; default 30s
+    max_future: 10m                   # an event further ahead of the clock is invalid; default 1h
+
+    # Series
+    by: [region, customer.tier]       # one series for each combination of values
+    where:                            # events that fail a test are counted as filtered
+      env: prod                       # a value means "eq"
+      method: [GET, POST]             # a list means "in"
+      path: {not_in: [/healthz]}      # tests: eq ne in not_in gt gte lt lte exists
+    max_series: 5000                  # events of further keys count as over_limit; default 100000
+    forget_after: 7d                  # a series that is silent for this long is dropped
+    partitioned_by_key: false         # true if the events of a series stay in one partition
+
+    # Missing data
+    max_silence: 2m                   # a longer silence is missing data, not zero; default learned
+    min_coverage: 0.9                 # counts and sums need this much of a bucket; default 0.8
+
+    retention: 14d                    # how long the daemon keeps buckets and rejects; default 35d
+
+    # River's online learners, beside the built-in detectors. They are heavy; default none.
+    learners: [HALF_SPACE_TREES, ADWIN, HOLT_WINTERS]
+
+    metrics:
+      requests: {agg: count}
+      revenue:
+        agg: sum
+        field: amount
+        where: {status: {lt: 400}}    # filters this metric alone
+        direction: down               # up, down or both; default both
+        min_change: 500               # the least change worth an alarm, in the metric's units
+      basket: {agg: mean, field: amount}
+      least_stock: {agg: min, field: stock}
+      longest_queue: {agg: max, field: queue_depth}
+      latency: {agg: p95, field: latency_ms}            # also p50, p90 and p99
+      errors: {agg: share, when: {status: {gte: 500}}}  # the share of events that match
+      customers: {agg: distinct, field: customer.id}
+      retries: {agg: increase, field: retries_total}    # of a cumulative counter, which may reset

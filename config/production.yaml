@@ -1,0 +1,35 @@
+# Kafka over TLS with SASL, and alarms in PostgreSQL.
+# "${NAME}" reads the environment, which keeps secrets out of this file.
+
+database: "${DATABASE}"               # postgresql://sapma:PASSWORD@HOST/sapma?sslmode=verify-full
+
+kafka:
+  bootstrap_servers: ["kafka-1.example.com:9093", "kafka-2.example.com:9093"]
+  group: sapma                        # each monitor joins the group GROUP.MONITOR
+  start: earliest                     # or latest: where a monitor with no stored offsets begins
+  tls: true                           # trusts the system's CAs. For others, or for mutual TLS:
+  # tls:
+  #   ca_file: /etc/sapma/ca.pem
+  #   cert_file: /etc/sapma/client.pem
+  #   key_file: /etc/sapma/client.key
+  #   key_password: "${KAFKA_KEY_PASSWORD}"
+  sasl:
+    mechanism: SCRAM-SHA-512          # or SCRAM-SHA-256, or PLAIN
+    username: sapma
+    password: "${KAFKA_PASSWORD}"
+  # Compressed topics (gzip, snappy, lz4, zstd) need no setting.
+
+monitors:
+  - name: checkout
+    topic: checkout-events
+    by: [region]
+    metrics:
+      requests: {agg: count}
+      latency: {agg: p95, field: latency_ms, direction: up, min_change: 20}
+
+  - name: payments
+    topic: payment-events
+    by: [provider]
+    bucket: 5m
+    metrics:
+      declined: {agg: share, when: {outcome: declined}, direction: up}

@@ -1,0 +1,33 @@
+from pathlib import Path
+
+import pytest
+
+from monitor.config.loading import load_config
+from monitor.config.models import Metric, Monitor
+from monitor.demo.scenario import MONITOR
+
+EXAMPLES = Path(__file__).parents[3] / "config"
+
+
+@pytest.fixture(autouse=True)
+def environment(monkeypatch):
+    monkeypatch.setenv("DATABASE", "postgresql://sapma@localhost/sapma")
+    monkeypatch.setenv("KAFKA", "localhost:9092")
+    monkeypatch.setenv("KAFKA_PASSWORD", "secret")
+
+
+@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.yaml")), ids=lambda path: path.name)
+def test_every_example_loads_and_names_its_topics(path):
+    assert all(monitor.topic for monitor in load_config(path).monitors)
+
+
+def test_the_full_example_shows_every_option():
+    (monitor,) = load_config(EXAMPLES / "full.yaml").monitors
+    assert monitor.model_fields_set == set(Monitor.model_fields)
+    shown = {option for metric in monitor.metrics.values() for option in metric.model_fields_set}
+    assert shown == set(Metric.model_fields)
+
+
+@pytest.mark.parametrize("name", ["demo.yaml", "compose.yaml"])
+def test_the_live_demo_watches_what_the_demo_does(name):
+    assert load_config(EXAMPLES / name).monitors == [MONITOR]
