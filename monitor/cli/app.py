@@ -5,6 +5,7 @@ import sys
 import typer
 
 from monitor.errors import InputError
+from sinks.errors import Fenced, StoreError, StoreUnavailable
 
 app = typer.Typer(
     help="Anomaly monitoring for event streams: Kafka or files in, merged alarms in SQL.",
@@ -17,6 +18,9 @@ app = typer.Typer(
 def main() -> None:
     try:
         app()
-    except InputError as error:
+    except (InputError, StoreError) as error:
         print(error, file=sys.stderr)
         sys.exit(2)
+    except (StoreUnavailable, Fenced) as error:
+        print(error, file=sys.stderr)
+        sys.exit(1)
