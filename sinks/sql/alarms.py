@@ -1,0 +1,57 @@
+"""Alarms with their signals, to rows and back."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from msgspec.structs import asdict
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, select, update
+
+from sinks.records import Alarm, Signal
+from sinks.sql.statements import upsert
+from sinks.sql.tables import TIE_BREAK, alarms, revisions, signals
+
+_ALARM_FIELDS = [name for name in Alarm.__struct_fields__ if name != "signals"]
+
+
+def next_revision(connection: Connection) -> int:
+    """The counter stays locked until the commit, so revisions become visible in their order."""
+    raised = update(revisions).values(latest=revisions.c.latest + 1)
+    return int(connection.execute(raised.returning(revisions.c.latest)).scalar_one())
+
+
+def write_alarms(
+    connection: Connection, shard_id: int, changed: Collection[Alarm], revision: int
+) -> None:
+    stamp = {"shard_id": shard_id, "revision": revision}
+    rows = [{name: getattr(alarm, name) for name in _ALARM_FIELDS} | stamp for alarm in changed]
+    upsert(connection, alarms, rows)
+    connection.execute(
+        delete(signals).where(signals.c.alarm_id == bindparam("id")),
+        [{"id": alarm.id} for alarm in changed],
+    )
+    evidence = [
+        asdict(signal) | {"alarm_id": alarm.id, "ordinal": ordinal}
+        for alarm in changed
+        for ordinal, signal in enumerate(alarm.signals)
+    ]
+    if evidence:
+        connection.execute(signals.insert(), evidence)
+
+
+def read_alarms(
+    connection: Connection, *conditions: ColumnElement[bool], limit: int | None = None
+) -> list[Alarm]:
+    """In tie-break order."""
+    chosen = select(*(alarms.c[name] for name in _ALARM_FIELDS)).where(*conditions)
+    chosen = chosen.order_by(*TIE_BREAK).limit(limit)
+    evidence = defaultdict(list)
+    for alarm_id, *fields in connection.execute(
+        select(signals.c.alarm_id, *(signals.c[name] for name in Signal.__struct_fields__))
+        .where(signals.c.alarm_id.in_(chosen.with_only_columns(alarms.c.id)))
+        .order_by(*signals.primary_key)
+    ):
+        evidence[alarm_id].append(Signal(*fields))
+    return [
+        Alarm(**row._asdict(), signals=tuple(evidence[row.id]))
+        for row in connection.execute(chosen)
+    ]

@@ -1,0 +1,128 @@
+"""One shard's closed buckets: appended, read back in time order, and cut off at the old end."""
+
+from collections.abc import Sequence
+from itertools import repeat
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import Connection, Table, delete, select, tuple_
+
+from sinks.records import BucketRows
+from sinks.sql.columns import storable
+from sinks.sql.statements import insert, load
+from sinks.sql.tables import bucket_starts, bucket_values, metric_names, series_names
+
+_ROW = np.dtype(
+    [(c.name, "f8" if c.type.python_type is float else "i8") for c in bucket_values.columns]
+)
+
+
+class _Names:
+    """Small numbers that stand for names. Only the shard's owner adds any, so it can count."""
+
+    def __init__(self, connection: Connection, table: Table, shard_id: int) -> None:
+        self._table, self._shard_id = table, shard_id
+        stored = connection.execute(
+            select(table.c.id, table.c.name).where(table.c.shard_id == shard_id)
+        )
+        self.by_id: dict[int, str] = {row.id: row.name for row in stored}
+        self._by_name = {name: number for number, name in self.by_id.items()}
+        self._last_id = max(self.by_id, default=0)
+
+    def ids(self, connection: Connection, names: list[str], starts: list[int]) -> list[int]:
+        """Names that are new are stored, with the start of their first bucket."""
+        new = []
+        for name, start in zip(names, starts, strict=True):
+            if name in self._by_name:
+                continue
+            if (stored := storable(name)) not in self._by_name:
+                self._last_id += 1
+                self._by_name[stored], self.by_id[self._last_id] = self._last_id, stored
+                new.append({"id": self._last_id, "name": stored, "first_ms": start})
+            self._by_name[name] = self._by_name[stored]
+        if new:
+            connection.execute(self._table.insert().values(shard_id=self._shard_id), new)
+        return [self._by_name[name] for name in names]
+
+
+class BucketLog:
+    """It remembers the names it stored, so make a new one after a failed transaction."""
+
+    def __init__(self, connection: Connection, shard_id: int) -> None:
+        self._shard_id = shard_id
+        self._series = _Names(connection, series_names, shard_id)
+        self._metrics = _Names(connection, metric_names, shard_id)
+
+    def append(self, connection: Connection, batches: Sequence[BucketRows]) -> None:
+        """A row for a series, metric and start that is already stored replaces the old one."""
+        numbered = [self._numbered(connection, rows) for rows in batches if len(rows.starts)]
+        if not numbered:
+            return
+        rows = np.concatenate(numbered)
+        rows = rows[np.lexsort((rows["metric_id"], rows["series_id"], rows["start_ms"]))]
+        connection.execute(
+            insert(connection, bucket_starts).on_conflict_do_nothing(),
+            [
+                {"shard_id": self._shard_id, "start_ms": start, "bucket_start": start}
+                for start in np.unique(rows["start_ms"]).tolist()
+            ],
+        )
+        values = rows["value"].astype(object)
+        values[~np.isfinite(rows["value"])] = None
+        keys = (rows[name].tolist() for name in ("start_ms", "series_id", "metric_id"))
+        measured = values.tolist(), rows["events"].tolist(), rows["coverage"].tolist()
+        load(connection, bucket_values, list(zip(repeat(self._shard_id), *keys, *measured)))
+
+    def _numbered(self, connection: Connection, rows: BucketRows) -> NDArray[np.void]:
+        used, first, position = np.unique(rows.series, return_index=True, return_inverse=True)
+        names = [rows.series_names[index] for index in used.tolist()]
+        series = self._series.ids(connection, names, rows.starts[first].tolist())
+        (metric,) = self._metrics.ids(connection, [rows.metric], [int(rows.starts.min())])
+        table = np.zeros(len(rows.starts), _ROW)
+        table["series_id"], table["metric_id"] = np.array(series)[position], metric
+        table["start_ms"], table["value"] = rows.starts, rows.values
+        table["events"], table["coverage"] = rows.events, rows.coverage
+        return table
+
+    def read(self, connection: Connection, since: int | None, size: int) -> list[BucketRows]:
+        """The first `size` rows from `since` on, and the rest of the last bucket among them."""
+        column = bucket_values.c
+        query = select(bucket_values).where(column.shard_id == self._shard_id)
+        query = query.order_by(*bucket_values.primary_key)
+        if since is not None:
+            query = query.where(column.start_ms >= since)
+        last = connection.scalar(query.with_only_columns(column.start_ms).offset(size - 1).limit(1))
+        if last is not None:
+            query = query.where(column.start_ms <= last)
+        rows = np.array([tuple(row) for row in connection.execute(query)], _ROW)  # None is NaN.
+        return [
+            self._named(metric, rows[rows["metric_id"] == metric])
+            for metric in np.unique(rows["metric_id"]).tolist()
+        ]
+
+    def _named(self, metric: int, rows: NDArray[np.void]) -> BucketRows:
+        used, series = np.unique(rows["series_id"], return_inverse=True)
+        return BucketRows(
+            self._metrics.by_id[metric],
+            [self._series.by_id[number] for number in used.tolist()],
+            series,
+            *(rows[name].copy() for name in ("start_ms", "value", "events", "coverage")),
+        )
+
+
+def prune(connection: Connection, shard_id: int, before: int, step: int) -> bool:
+    """Delete at most `step` of the rows that start before `before`. True if more remain."""
+    _, start, *others = key = list(bucket_values.primary_key)
+    old = [bucket_values.c.shard_id == shard_id, start < before]
+    kept = connection.execute(
+        select(start, *others).where(*old).order_by(*key).offset(step).limit(1)
+    ).first()
+    if kept:
+        before = kept.start_ms
+        old[1:] = [start <= before, tuple_(start, *others) < tuple_(*kept)]
+    connection.execute(delete(bucket_values).where(*old))
+    starts = bucket_starts.c
+    connection.execute(
+        delete(bucket_starts).where(starts.shard_id == shard_id, starts.start_ms < before)
+    )
+    return kept is not None

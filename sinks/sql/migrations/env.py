@@ -1,0 +1,9 @@
+"""Alembic runs this file with the connection that `sinks.sql.schema` gave it."""
+
+from alembic import context
+
+from sinks.sql.schema import VERSION_TABLE
+
+if hasattr(context, "config"):  # Absent when a tool merely imports the module.
+    context.configure(context.config.attributes["connection"], version_table=VERSION_TABLE)
+    context.run_migrations()

@@ -1,0 +1,135 @@
+"""The first tables and views."""
+
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+_WORDS = {
+    "sqlite": {
+        "serial": "integer",
+        "bytewise": "text",
+        "moment": "text",
+        "json": "json",
+        "bytes": "blob",
+        "real": "double",
+        "clustered": "without rowid",
+        "any_length": "",
+    },
+    "postgresql": {
+        "serial": "bigserial",
+        "bytewise": 'text collate "C"',
+        "moment": "timestamptz",
+        "json": "jsonb",
+        "bytes": "bytea",
+        "real": "double precision",
+        "clustered": "",
+        "any_length": "using hash",
+    },
+}
+
+_SCHEMA = """
+create table configs (hash text not null primary key, settings {json} not null);
+create table monitors (
+    name text not null primary key, written_by text not null, config_hash text not null
+);
+create table shards (
+    id {serial} not null primary key, monitor text not null, number integer not null,
+    epoch bigint not null, commits bigint not null, closed_until {moment},
+    constraint shards_by_monitor unique (monitor, number)
+);
+create table shard_offsets (
+    shard_id integer not null, topic text not null, partition integer not null,
+    next_offset bigint not null,
+    primary key (shard_id, topic, partition)
+);
+create table shard_state (
+    shard_id integer not null, name text not null, data {bytes} not null,
+    primary key (shard_id, name)
+);
+create table shard_totals (
+    shard_id integer not null, outcome text not null, events bigint not null,
+    primary key (shard_id, outcome)
+);
+create view ingest_totals as
+select monitor, outcome, cast(sum(events) as bigint) as events
+from shard_totals join shards on shards.id = shard_id
+group by monitor, outcome;
+
+create table rejects (
+    id {serial} not null primary key, monitor text not null, position text not null,
+    reason text not null, payload text not null, stream_time {moment}, shard_id integer not null
+);
+create index rejects_by_monitor on rejects (monitor, id);
+
+create table series_names (
+    shard_id integer not null, id integer not null, name text not null, first_ms bigint not null,
+    primary key (shard_id, id)
+);
+create index series_names_by_name on series_names {any_length} (name);
+create table metric_names (
+    shard_id integer not null, id integer not null, name text not null, first_ms bigint not null,
+    primary key (shard_id, id)
+);
+create index metric_names_by_name on metric_names {any_length} (name);
+create table bucket_starts (
+    shard_id integer not null, start_ms bigint not null, bucket_start {moment} not null,
+    primary key (shard_id, start_ms)
+) {clustered};
+create index bucket_starts_by_time on bucket_starts (shard_id, bucket_start);
+create table bucket_values (
+    start_ms bigint not null, value {real}, events bigint not null, coverage {real} not null,
+    shard_id integer not null, series_id integer not null, metric_id integer not null,
+    primary key (shard_id, start_ms, series_id, metric_id)
+) {clustered};
+create view buckets as
+select shards.monitor, s.name as series, m.name as metric, t.bucket_start,
+    v.value, v.events, v.coverage
+from shards
+join bucket_starts t on t.shard_id = shards.id
+join bucket_values v on v.shard_id = t.shard_id and v.start_ms = t.start_ms
+join series_names s on s.shard_id = shards.id and s.id = v.series_id
+join metric_names m on m.shard_id = shards.id and m.id = v.metric_id;
+
+create table revisions (latest bigint not null);
+insert into revisions values (0);
+create table shard_alarms (
+    id {bytewise} not null primary key, revision bigint not null, monitor text not null,
+    series text not null, key {json} not null, kind text not null,
+    started_at {moment} not null, raised_at {moment} not null, ended_at {moment}, resolution text,
+    score {real} not null, secondary_score {real} not null, evidence_count bigint not null,
+    metric text, direction text, observed {real}, expected {real}, events bigint not null,
+    summary text not null, config_hash text not null, shard_id integer not null
+);
+create index alarms_by_revision on shard_alarms (revision);
+create index alarms_by_end on shard_alarms (ended_at, shard_id);
+create index alarms_by_tie_break
+on shard_alarms (score desc, secondary_score desc, evidence_count desc, id);
+create view alarms as
+select id, revision, monitor, series, key, kind, started_at, raised_at, ended_at, resolution,
+    score, secondary_score, evidence_count, metric, direction, observed, expected, events,
+    summary, config_hash
+from shard_alarms;
+create view open_alarms as select * from alarms where ended_at is null;
+create table signals (
+    alarm_id {bytewise} not null, ordinal integer not null, method text not null, metric text,
+    bucket_start {moment} not null, score {real} not null, observed {real}, expected {real},
+    primary key (alarm_id, ordinal)
+);
+
+create table incidents (
+    id {serial} not null primary key, monitor text not null, series text not null,
+    started_at {moment} not null, ended_at {moment} not null
+);
+create table evaluations (
+    id {serial} not null primary key, monitor text not null, evaluated_at {moment} not null,
+    slack_seconds {real} not null, incidents integer not null, caught integer not null,
+    false_alarms integer not null, precision {real}, recall {real}, f1 {real},
+    median_delay_seconds {real}, false_alarms_per_series_day {real}
+)
+"""
+
+
+def upgrade() -> None:
+    for statement in _SCHEMA.format(**_WORDS[op.get_bind().dialect.name]).split(";"):
+        op.execute(statement)

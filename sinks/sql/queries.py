@@ -1,0 +1,126 @@
+"""What the commands ask of stored data."""
+
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+from sqlalchemy import and_, func, or_, select
+
+from sinks.errors import StoreError
+from sinks.records import Alarm
+from sinks.sql import tables
+from sinks.sql.alarms import read_alarms
+from sinks.sql.columns import storable
+from sinks.sql.database import Database
+
+
+class Bucket(NamedTuple):
+    metric: str
+    start: int
+    value: float | None
+    events: int
+    coverage: float
+
+
+def list_alarms(
+    database: Database,
+    *,
+    only_open: bool = False,
+    since: int | None = None,
+    monitor: str | None = None,
+    series: str | None = None,
+    limit: int | None = None,
+) -> list[Alarm]:
+    """In tie-break order. `since` keeps the alarms that were open at any time from then on."""
+    alarm = tables.alarms.c
+    conditions = [
+        column == value
+        for column, value in ((alarm.monitor, monitor), (alarm.series, series))
+        if value is not None
+    ]
+    if only_open:
+        conditions.append(alarm.ended_at.is_(None))
+    if since is not None:
+        later = alarm.ended_at >= since, alarm.raised_at >= since
+        conditions.append(or_(alarm.ended_at.is_(None), *later))
+    with database.reading() as connection:
+        return read_alarms(connection, *conditions, limit=limit)
+
+
+def find_alarm(database: Database, prefix: str) -> Alarm:
+    """The alarm with this id, or the only one whose id starts with it."""
+    prefix = storable(prefix.strip().lower())
+    with database.reading() as connection:
+        starts_so = tables.alarms.c.id.between(prefix, prefix + "\U0010ffff")
+        found = read_alarms(connection, starts_so, limit=5)
+    if not found:
+        raise StoreError(f'{database.name} has no alarm "{prefix}". `sapma alarms` lists the ids.')
+    if len(found) > 1:
+        ids = ", ".join(alarm.id for alarm in found)
+        raise StoreError(f'Several ids start with "{prefix}", such as {ids}. Give more of it.')
+    return found[0]
+
+
+def settings_by_hash(database: Database, config_hash: str) -> dict[str, Any]:
+    """Empty if the hash is unknown."""
+    query = select(tables.configs.c.settings).where(tables.configs.c.hash == config_hash)
+    with database.reading() as connection:
+        return connection.scalar(query) or {}
+
+
+def monitor_settings(database: Database) -> dict[str, dict[str, Any]]:
+    """Every stored monitor, with the settings that it last ran with."""
+    monitor, config = tables.monitors.c, tables.configs.c
+    query = select(monitor.name, config.settings).where(monitor.config_hash == config.hash)
+    with database.reading() as connection:
+        return {row.name: row.settings for row in connection.execute(query)}
+
+
+def series_buckets(
+    database: Database, monitor: str, series: str, start: int, end: int
+) -> list[Bucket]:
+    """The retained buckets of one series that start in [start, end), oldest first."""
+    name, metric = tables.series_names.c, tables.metric_names.c
+    bucket, times = tables.bucket_values.c, tables.bucket_starts.c
+    homes = select(name.shard_id, name.id).where(
+        name.name == series, name.shard_id == tables.shards.c.id, tables.shards.c.monitor == monitor
+    )
+    found: list[Bucket] = []
+    with database.reading() as connection:
+        for shard_id, series_id in connection.execute(homes).all():
+            starts = select(times.start_ms).where(
+                times.shard_id == shard_id, times.start_ms >= start, times.start_ms < end
+            )
+            rows = connection.execute(
+                select(metric.name, bucket.start_ms, bucket.value, bucket.events, bucket.coverage)
+                .where(bucket.shard_id == shard_id, bucket.series_id == series_id)
+                .where(bucket.start_ms.in_(starts))
+                .where(metric.shard_id == shard_id, metric.id == bucket.metric_id)
+            )
+            found += (Bucket(*row) for row in rows)
+    return sorted(found, key=lambda row: (row.start, row.metric))
+
+
+def series_spans(database: Database) -> dict[str, dict[str, tuple[int, int]]]:
+    """For each monitor and series, the starts of its first bucket ever and of its last retained."""
+    name, bucket = tables.series_names.c, tables.bucket_values.c
+    newest = (
+        select(bucket.shard_id, bucket.series_id, func.max(bucket.start_ms).label("start_ms"))
+        .group_by(bucket.shard_id, bucket.series_id)
+        .subquery()
+    )
+    query = (
+        select(
+            tables.shards.c.monitor,
+            name.name,
+            func.min(name.first_ms),
+            func.max(func.coalesce(newest.c.start_ms, name.first_ms)),
+        )
+        .join_from(tables.series_names, tables.shards, tables.shards.c.id == name.shard_id)
+        .outerjoin(newest, and_(newest.c.shard_id == name.shard_id, newest.c.series_id == name.id))
+        .group_by(tables.shards.c.monitor, name.name)
+    )
+    spans: dict[str, dict[str, tuple[int, int]]] = defaultdict(dict)
+    with database.reading() as connection:
+        for monitor, series, first, last in connection.execute(query):
+            spans[monitor][series] = first, last
+    return dict(spans)

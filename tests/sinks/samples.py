@@ -1,0 +1,53 @@
+"""Small records to store and print."""
+
+import numpy as np
+from sqlalchemy import text
+
+from sinks.records import Alarm, BucketRows, Signal
+from sinks.times import MINUTE
+
+START = 1_772_409_600_000  # 2026-03-02T00:00:00Z
+SETTINGS = {"name": "shop", "bucket": "1m", "metrics": {"latency": {"agg": "p95", "field": "ms"}}}
+
+
+def at(minutes):
+    return START + round(minutes * MINUTE)
+
+
+def alarm(id="a1", **fields):
+    usual = {
+        "monitor": "shop",
+        "series": "region=eu",
+        "key": {"region": "eu"},
+        "kind": "ANOMALY",
+        "started_at": at(10),
+        "raised_at": at(11),
+        "score": 2.5,
+        "secondary_score": 1.5,
+        "evidence_count": 2,
+        "metric": "latency",
+        "direction": "up",
+        "observed": 200.0,
+        "expected": 100.0,
+        "events": 60,
+        "summary": "latency was unusually high: 200 against an expected 100.",
+        "config_hash": "c1",
+        "signals": (
+            Signal("ROBUST_DEVIATION", "latency", at(10), 2.5, 200.0, 100.0),
+            Signal("EWMA_SHIFT", "latency", at(10), 1.5, 200.0, 100.0),
+        ),
+    }
+    return Alarm(id=id, **usual | fields)
+
+
+def buckets(minutes, value=1.0, series=("region=eu",), metric="latency"):
+    """A row for each of these minutes in each series."""
+    starts = np.tile([at(minute) for minute in minutes], len(series))
+    index = np.repeat(np.arange(len(series)), len(minutes))
+    ones = np.ones(len(starts))
+    return BucketRows(metric, list(series), index, starts, ones * value, ones.astype(int), ones)
+
+
+def rows(database, query):
+    with database.reading() as connection:
+        return [tuple(row) for row in connection.execute(text(query))]
