@@ -1,0 +1,26 @@
+"""Options that mean the same in every command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sinks.formats import Format
+
+__all__ = ["DEFAULT_DB", "ConfigOption", "DbOption", "Format", "FormatOption", "MonitorOption"]
+
+DEFAULT_DB = "sqlite:///sapma.db"
+
+FormatOption = Annotated[
+    Format, typer.Option("--format", case_sensitive=False, help="How to print the records.")
+]
+DbOption = Annotated[
+    str | None,
+    typer.Option("--db", metavar="URL", help="sqlite:///FILE or postgresql://USER@HOST/NAME."),
+]
+ConfigOption = Annotated[
+    Path | None, typer.Option("--config", metavar="FILE", help="The YAML config.")
+]
+MonitorOption = Annotated[
+    str | None, typer.Option("--monitor", metavar="NAME", help="Only this monitor.")
+]

@@ -1,0 +1,136 @@
+"""Printing to standard output, where users' text stays text."""
+
+import io
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from rich import box
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.table import Column, Table
+from rich.text import Text
+
+from sinks.formats import Format, alarm_record, write_records
+from sinks.records import Alarm
+from sinks.times import format_time
+
+SHORT_ID = 8
+# Control characters, surrogates, and the marks that reverse the direction of text.
+_UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # Rich would exit with 1.
+
+
+def inert(text: str, style: str = "") -> Text:
+    r"""Text that neither Rich nor the terminal will act on.
+
+    >>> print(inert("[/bold]\x1b[2J"))
+    [/bold]\x1b[2J
+    """
+    return Text(_UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text), style)
+
+
+def number(value: float | None) -> str:
+    """
+    >>> [number(value) for value in (1234567.8, 12.3456, 0.00012345, 3.0, None)]
+    ['1,234,568', '12.35', '0.0001234', '3', '-']
+    """
+    if value is None:
+        return "-"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def clock(milliseconds: int) -> str:
+    """
+    >>> clock(1772409600000)
+    '2026-03-02 00:00:00'
+    """
+    return format_time(milliseconds).replace("T", " ").removesuffix("Z")
+
+
+def table(left: Sequence[str], right: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+    """Columns of text, then columns of numbers."""
+    columns = [Column(inert(name), overflow="fold") for name in left]
+    columns += [Column(inert(name), justify="right", overflow="fold") for name in right]
+    made = Table(
+        *columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1)
+    )
+    for row in rows:
+        made.add_row(*map(inert, row))
+    return made
+
+
+@contextmanager
+def _standard_output() -> Iterator[None]:
+    """A reader that has seen enough, such as `head`, is no error."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Python flushes again as it exits, and would complain then.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def show(*parts: RenderableType) -> None:
+    console = _Console(markup=False, highlight=False, emoji=False)
+    with _standard_output():
+        for part in parts:
+            console.print(part)
+
+
+def print_records(
+    fields: Sequence[str], records: Iterable[Mapping[str, Any]], format: Format
+) -> None:
+    with _standard_output():
+        write_records(sys.stdout, fields, records, format)
+
+
+def print_alarms(alarms: Sequence[Alarm], format: Format | str) -> None:
+    """In the order given."""
+    if not alarms:
+        print("No alarms.", file=sys.stderr)
+    elif format == Format.TABLE:
+        show(*_alarm_lines(alarms))
+    else:
+        print_records(Alarm.__struct_fields__, map(alarm_record, alarms), Format(format))
+
+
+def _alarm_lines(alarms: Sequence[Alarm]) -> Iterator[RenderableType]:
+    """Two lines for each alarm, since 80 columns leave no room for a summary beside the rest."""
+    header = ["id", "raised (UTC)", "kind", "score", "state", "series"]
+    several = len({alarm.monitor for alarm in alarms}) > 1
+    rows = [
+        [
+            alarm.id[:SHORT_ID],
+            clock(alarm.raised_at),
+            alarm.kind,
+            f"{alarm.score:.2f}",
+            alarm.resolution or "open",
+            f"{alarm.monitor}: {alarm.series}"
+            if several and alarm.series != alarm.monitor
+            else alarm.series,
+        ]
+        for alarm in alarms
+    ]
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+
+    def line(cells: list[str]) -> str:
+        padded = (
+            cell.rjust(size) if name == "score" else cell.ljust(size)
+            for name, cell, size in zip(header, cells, widths, strict=True)
+        )
+        return "  ".join(padded).rstrip()
+
+    yield inert(line(header), "bold")
+    for alarm, row in zip(alarms, rows, strict=True):
+        yield inert(line(row), "" if alarm.resolution else "red")
+        yield Padding(inert(alarm.summary, "dim"), (0, 0, 0, widths[0] + 2), expand=False)
