@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from monitor.cli.produce import produce
 from monitor.errors import InputError
 from sinks.errors import Fenced, StoreError, StoreUnavailable
 
@@ -13,6 +14,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # It would print local variables, secrets among them.
 )
+app.command()(produce)
 
 
 def main() -> None:

@@ -16,7 +16,7 @@ def scenario(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def events(scenario):
-    frame = pd.read_json(scenario.events, lines=True, convert_dates=False)
+    frame = pd.read_json(scenario.events, lines=True, dtype=False)
     return frame.assign(timestamp=pd.to_datetime(frame.timestamp))
 
 
