@@ -1,0 +1,116 @@
+"""One field of many records, read as numbers or as text without a Python loop."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from itertools import compress, repeat
+from math import nan
+from operator import is_
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Mask = NDArray[np.bool_]
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+LARGEST_NUMBER = 1e100  # Sums and squares of such numbers stay finite.
+NOT_TEXT = "\0"  # Stands for an object or an array. Whatever refuses NUL refuses those too.
+_NULL = type(None)
+_AS_TEXT: dict[type, Callable[[Any], Any]] = {
+    int: str,
+    float: repr,
+    bool: {True: "true", False: "false"}.get,
+}
+
+
+def mask_of(flags: Iterable[bool]) -> Mask:
+    return np.frombuffer(bytearray(flags), np.bool_)
+
+
+def map_or_else(
+    quick: Callable[[Item], Result], items: Sequence[Item], otherwise: Callable[[int], Result]
+) -> list[Result]:
+    """Maps at C speed, and asks `otherwise` only about the positions where `quick` raises.
+
+    >>> map_or_else(int, ["1", "two", "3"], lambda position: -position)
+    [1, -1, 3]
+    """
+    results: list[Result] = []
+    remaining = map(quick, items)
+    while len(results) < len(items):
+        try:
+            results.extend(remaining)  # What was added before an error stays.
+        except (ValueError, TypeError, OverflowError, RecursionError):
+            results.append(otherwise(len(results)))
+    return results
+
+
+class Column:
+    """Values as JSON gives them, with None where absent. A number and its text mean the same.
+
+    >>> column = Column([7, "7.50", True, None])
+    >>> column.numbers.tolist(), column.texts
+    ([7.0, 7.5, nan, nan], ['7', '7.50', 'true', None])
+    """
+
+    def __init__(self, values: list[Any]) -> None:
+        self.values = values
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: Mask) -> "Column":
+        return self if rows.all() else Column(list(compress(self.values, rows.tobytes())))
+
+    @cached_property
+    def types(self) -> set[type]:
+        return set(map(type, self.values))
+
+    def of_type(self, kind: type) -> Mask:
+        if kind not in self.types or len(self.types) == 1:
+            return np.full(len(self), kind in self.types)
+        return mask_of(map(is_, map(type, self.values), repeat(kind)))
+
+    @cached_property
+    def present(self) -> Mask:
+        return ~self.of_type(_NULL)
+
+    @cached_property
+    def numbers(self) -> Floats:
+        """NaN where the value is absent or is not a number."""
+        numbers = self._floats()
+        numbers[np.abs(numbers) > LARGEST_NUMBER] = nan
+        return numbers
+
+    @cached_property
+    def not_numbers(self) -> Mask:
+        return self.present & np.isnan(self.numbers)
+
+    @cached_property
+    def texts(self) -> list[Any]:
+        """Text, or None where absent. As text, 1, 1.0 and true no longer hash alike."""
+        if self.types <= {str, _NULL}:
+            return self.values
+        texts = np.fromiter(self.values, object, len(self))
+        for kind in self.types - {str, _NULL}:
+            rows = self.of_type(kind)
+            texts[rows] = list(map(_AS_TEXT.get(kind, lambda _: NOT_TEXT), texts[rows]))
+        return list(texts.tolist())
+
+    def _floats(self) -> Floats:
+        if self.types <= {int, float, _NULL}:
+            try:
+                return np.fromiter(self.values, np.float64, len(self))
+            except OverflowError:
+                pass
+        floats = np.full(len(self), nan)
+        for kind in self.types & {int, float, str}:
+            rows = self.of_type(kind)
+            values = self.take(rows).values
+            if kind is str and "_" in "".join(values):  # Python alone reads 1_0 as 10.
+                values = list(map(str.replace, values, repeat("_"), repeat("?")))
+            floats[rows] = map_or_else(float, values, lambda _: nan)
+        return floats

@@ -1,0 +1,58 @@
+"""Which fields a monitor reads, and how to say that the input lacks one."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+
+from monitor.config.conditions import Condition, Filter
+from monitor.config.models import Monitor
+from monitor.errors import did_you_mean
+
+
+@dataclass(frozen=True)
+class FieldUse:
+    field: str
+    place: str  # in the monitor's config
+    as_number: bool = False
+    optional: bool = False
+
+
+def field_uses(monitor: Monitor) -> list[FieldUse]:
+    uses = [FieldUse(monitor.time, "time"), *(FieldUse(field, "by") for field in monitor.by)]
+    uses += _filter_uses(monitor.where, "where")
+    for name, metric in monitor.metrics.items():
+        if metric.field:
+            as_number = metric.agg not in ("count", "distinct")
+            uses.append(FieldUse(metric.field, f"metrics.{name}.field", as_number))
+        uses += _filter_uses(metric.where, f"metrics.{name}.where")
+        uses += _filter_uses(metric.when, f"metrics.{name}.when")
+    return uses
+
+
+def _filter_uses(conditions: Filter, place: str) -> Iterator[FieldUse]:
+    for field, condition in conditions.items():
+        yield FieldUse(field, place, _compares_numbers(condition), condition.exists is not None)
+
+
+def _compares_numbers(condition: Condition) -> bool:
+    bounds = (condition.gt, condition.gte, condition.lt, condition.lte)
+    operands = (*bounds, condition.eq, condition.ne, *(condition.in_ or condition.not_in or ()))
+    return any(type(operand) in (int, float) for operand in operands)
+
+
+def describe_missing(monitor: Monitor, use: FieldUse, lack: str, known: Collection[str]) -> str:
+    advice = f" {did_you_mean(use.field, known)}" if known else ""
+    return f'monitor "{monitor.name}", {use.place}: {lack} "{use.field}".{advice}'
+
+
+def plain_name(name: str) -> str:
+    """
+    >>> plain_name(" Latency MS") == plain_name("latency_ms")
+    True
+    """
+    return "".join(name.casefold().replace("_", " ").replace("-", " ").split())
+
+
+def matching_names(field: str, names: Iterable[str]) -> list[str]:
+    """The columns with exactly this name, or else with it in another case or spacing."""
+    alike = [name for name in names if plain_name(name) == plain_name(field)]
+    return [name for name in alike if name == field] or alike

@@ -1,0 +1,127 @@
+"""Files of events, read together as one stream."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from math import isnan
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+
+import msgspec
+import numpy as np
+
+from monitor.config.models import Monitor
+from monitor.engine.events import Events
+from monitor.errors import InputError
+from monitor.sources.batch import Batch
+from monitor.sources.column import Ints
+from monitor.sources.fields import describe_missing
+from monitor.sources.formats import open_file
+from monitor.sources.formats.base import EventFile
+from monitor.sources.formats.json_lines import MessageFile
+from monitor.sources.messages import unseen_uses
+from monitor.sources.ordering import Sorter
+from monitor.sources.projection import LONGEST_PAYLOAD, Projection
+from sinks.records import Reject
+from sinks.times import format_time
+
+_LINES_PER_FILE = 2**40  # An event's origin is its file's index times this, plus its line.
+_SPILL_AFTER_BYTES = 32 * 2**20
+
+
+def read_files(
+    paths: Iterable[Path | str],
+    monitor: Monitor,
+    *,
+    latest: int,
+    as_arrived: bool = False,
+    on_progress: Callable[[float], None] | None = None,
+) -> Iterator[Batch]:
+    """The records of all the files, in event-time order unless `as_arrived`.
+
+    A batch may hold no events. `on_progress` is told the share of the work done, from 0 to 1.
+    """
+    report = on_progress or (lambda _: None)
+    files = [open_file(Path(path)) for path in paths]
+    _check_fields(files, monitor)
+    if as_arrived:
+        for batch, _, progress in _as_arrived(files, monitor, latest):
+            yield batch
+            report(progress)
+        return
+    with SpooledTemporaryFile(_SPILL_AFTER_BYTES) as spill:
+        sorter = Sorter(list(monitor.metrics), spill)
+        for batch, origins, progress in _as_arrived(files, monitor, latest):
+            sorter.add(batch.events, origins)
+            if batch.invalid:
+                yield replace(batch, events=batch.events.take(slice(0)))
+            report(progress / 2)
+        done = 0
+        for events, origins in sorter.in_order():
+            yield Batch(events, 0, [], partial(_describe, files, events, origins))
+            done += len(events)
+            report((1 + done / sorter.events) / 2)
+
+
+def json_messages(path: Path | str) -> Iterator[bytes]:
+    """The file's records as Kafka messages, in the file's order."""
+    return open_file(Path(path)).messages()
+
+
+def _check_fields(files: Sequence[EventFile], monitor: Monitor) -> None:
+    """Refuses a field that no message has. One that is merely rare is searched for to the end."""
+    message_files = [file for file in files if isinstance(file, MessageFile)]
+    if len(message_files) < len(files):
+        return  # A table has every field as a column, or says which it lacks.
+    blocks = (block.payloads for file in message_files for block in file.blocks(monitor))
+    if unseen := unseen_uses(monitor, blocks):
+        known = dict.fromkeys(field for file in files for field in file.sample())
+        lacks = [
+            f"{files[0].path}: {describe_missing(monitor, use, 'no event has', known)}"
+            for use in unseen
+            if known and use.field not in known
+        ]
+        if lacks:
+            raise InputError("\n".join(lacks))
+
+
+def _as_arrived(
+    files: Sequence[EventFile], monitor: Monitor, latest: int
+) -> Iterator[tuple[Batch, Ints, float]]:
+    sizes = [file.path.stat().st_size for file in files]
+    bytes_done, total = 0, sum(sizes)
+    for index, (file, size) in enumerate(zip(files, sizes, strict=True)):
+        day_first = None if monitor.time_format else file.day_first(monitor.time)
+        projection = Projection(monitor, day_first)
+        valid, first_reject = 0, None
+        for chunk in file.chunks(monitor):
+            batch, kept = projection.project(chunk.records, latest)
+            valid += len(kept)
+            first_reject = first_reject or next(iter(batch.rejects), None)
+            origins = index * _LINES_PER_FILE + _as_array(chunk.lines)[kept]
+            yield batch, origins, (bytes_done + chunk.progress * size) / total
+        if not valid:
+            why = f" {first_reject.position}: {first_reject.reason}" if first_reject else ""
+            raise InputError(f"{file.path}: the file has no valid event.{why}")
+        bytes_done += size
+
+
+def _as_array(lines: Sequence[int]) -> Ints:
+    if isinstance(lines, range):
+        return np.arange(lines.start, lines.stop)
+    return np.array(lines, np.int64)
+
+
+def _describe(
+    files: Sequence[EventFile], events: Events, origins: Ints, row: int, reason: str
+) -> Reject:
+    """Sorting keeps no record's text, so the payload is what was read from it."""
+    file, line = divmod(int(origins[row]), _LINES_PER_FILE)
+    values = {metric: float(column[row]) for metric, column in events.values.items()}
+    summary = {
+        "time": format_time(int(events.times[row])),
+        "series": events.series_names.get(int(events.keys[row])),
+        "values": {metric: value for metric, value in values.items() if not isnan(value)},
+    }
+    payload = msgspec.json.encode(summary).decode()[:LONGEST_PAYLOAD]
+    return Reject(f"{files[file].path}:{line}", reason, payload)

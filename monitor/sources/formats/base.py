@@ -1,0 +1,79 @@
+"""What every file format offers."""
+
+import gzip
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, cast
+
+from monitor.config.models import Monitor
+from monitor.errors import InputError
+from monitor.sources.fields import describe_missing, field_uses, matching_names
+from monitor.sources.projection import Records
+
+SAMPLE_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Chunk:
+    records: Records
+    lines: Sequence[int]  # where each record begins
+    progress: float  # the share of the file read so far
+
+
+class EventFile(ABC):
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @abstractmethod
+    def chunks(self, monitor: Monitor) -> Iterator[Chunk]: ...
+
+    @abstractmethod
+    def messages(self) -> Iterator[bytes]:
+        """Each record as a JSON message."""
+
+    @abstractmethod
+    def sample(self) -> dict[str, list[Any]]:
+        """Every field of the first records."""
+
+    def day_first(self, field: str) -> bool | None:
+        """How to read a date such as 02/03/2026 in this field, if the file shows it."""
+        return None
+
+    def positions(self, lines: Sequence[int]) -> Callable[[int], str]:
+        return lambda row: f"{self.path}:{lines[row]}"
+
+    def match_columns(self, monitor: Monitor, names: Sequence[str]) -> dict[str, str]:
+        """The column of each field. Only a field that is tested with `exists` may have none."""
+        columns = {}
+        for use in field_uses(monitor):
+            matches = matching_names(use.field, names)
+            if len(matches) > 1:
+                raise InputError(
+                    f'{self.path}: {len(matches)} columns are named "{use.field}". Rename one.'
+                )
+            if matches:
+                columns[use.field] = matches[0]
+            elif not use.optional:
+                lack = describe_missing(monitor, use, "there is no column", names)
+                raise InputError(f"{self.path}: {lack}")
+        return columns
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[tuple[IO[bytes], Callable[[], float]]]:
+    """The file's content, unzipped if need be, and a way to ask what share of it has been read."""
+    try:
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path}: this is a folder or a pipe. Name a file.")
+        size = max(path.stat().st_size, 1)
+        with path.open("rb") as raw:
+            zipped = raw.peek(2).startswith(b"\x1f\x8b")
+            stream = cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if zipped else raw
+            yield stream, lambda: min(raw.tell() / size, 1.0)
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"{path}: cannot read the file: {cause}.") from None

@@ -1,0 +1,159 @@
+"""CSV and its kin: from cells to the values that a JSON message would hold."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property, partial
+from itertools import repeat
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from monitor.config.models import Monitor
+from monitor.errors import InputError
+from monitor.sources.column import Column
+from monitor.sources.dates import pattern_like, possible_orders
+from monitor.sources.fields import field_uses, matching_names
+from monitor.sources.formats import numerals
+from monitor.sources.formats.base import Chunk, EventFile
+from monitor.sources.formats.rows import Rows, read_layout, read_rows
+from monitor.sources.projection import Records
+
+_NO_NUMBER: dict[str, Any] = dict.fromkeys(numerals.MISSING)
+_NO_TEXT: dict[str, Any] = {"": None}
+_SET = "Set --time-format (time_format in a config) to"
+# Row numbers, spreadsheet day numbers, and dates such as 20260302 or 202603021200.
+_NOT_AN_EPOCH = re.compile(r"\d{1,8}([.,]\d+)?|(19|20)\d\d[01]\d[0-3]\d[0-2]\d[0-5]\d([0-5]\d)?")
+
+
+class DelimitedFile(EventFile):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.layout = read_layout(path)
+        self._marks: dict[int, str] = {}
+
+    def rows(self) -> Iterator[Rows]:
+        return read_rows(self.path, self.layout)
+
+    def chunks(self, monitor: Monitor) -> Iterator[Chunk]:
+        names, uses = self.layout.names, field_uses(monitor)
+        indexes = {
+            field: names.index(name) for field, name in self.match_columns(monitor, names).items()
+        }
+        numeric = {use.field for use in uses if use.as_number} | {
+            field
+            for field, index in indexes.items()
+            if field not in monitor.by and self._is_numeric(index)
+        }
+        absent = {use.field for use in uses} - indexes.keys()
+        for rows in self.rows():
+            columns = {field: Column([None] * len(rows.lines)) for field in absent}
+            for field, index in indexes.items():
+                columns[field] = Column(self._values(rows, index, field in numeric))
+            payload = partial(self._payload, rows)
+            records = Records(columns, rows.unreadable, self.positions(rows.lines), payload)
+            yield Chunk(records, rows.lines, rows.progress)
+
+    def messages(self) -> Iterator[bytes]:
+        names = self.layout.names
+        numeric = list(map(self._is_numeric, range(len(names))))
+        for rows in self.rows():
+            columns = map(self._values, repeat(rows), range(len(names)), numeric)
+            for row, values in enumerate(zip(*columns, strict=True)):
+                if row in rows.unreadable:  # It stays a record, and stays invalid.
+                    yield self._payload(rows, row)
+                    continue
+                fields = zip(names, map(_as_json, values, numeric), strict=True)
+                yield msgspec.json.encode({name: it for name, it in fields if it is not None})
+
+    def sample(self) -> dict[str, list[Any]]:
+        return {
+            name: self._values(self._first_rows, index, self._is_numeric(index))
+            for index, name in enumerate(self.layout.names)
+        }
+
+    def day_first(self, field: str) -> bool | None:
+        indexes = [self.layout.names.index(it) for it in matching_names(field, self.layout.names)]
+        return self.date_order(indexes)
+
+    def date_order(self, indexes: list[int], remedy: str | None = None) -> bool | None:
+        """Whether these columns put the day first. An InputError if their times are unclear."""
+        first = [cell for index in indexes for cell in self._first_rows.column(index) if cell]
+        if 2 * sum(map(bool, map(_NOT_AN_EPOCH.fullmatch, first))) > len(first):
+            remedy = remedy or f'{_SET} "epoch_s" for seconds since 1970, or such as "%Y%m%d".'
+            raise InputError(f'{self.path}: the time "{first[0]}" has no clear unit. {remedy}')
+        if not any(map(possible_orders, (cell for cell in first if cell[4:5] != "-"))):
+            return None
+        shown: dict[frozenset[bool], tuple[int, str]] = {}
+        for index in indexes:
+            for line, cell in self._cells(index):
+                shown.setdefault(frozenset(possible_orders(cell)), (line, cell))
+        orders = [order for order in (True, False) if frozenset({order}) in shown]
+        if len(orders) == 1:
+            return orders[0]
+        line, cell = min(example for possible, example in shown.items() if possible)
+        doubt = "is among dates of both orders" if orders else "could have the day or month first"
+        remedy = remedy or (
+            f'{_SET} "{pattern_like(cell, True)}" for day first, '
+            f'or "{pattern_like(cell, False)}" for month first.'
+        )
+        raise InputError(f'{self.path}:{line}: "{cell}" {doubt}. {remedy}')
+
+    @cached_property
+    def _first_rows(self) -> Rows:
+        return next(self.rows(), Rows([], [], {}, 1.0))
+
+    def _cells(self, index: int) -> Iterator[tuple[int, str]]:
+        for rows in self.rows():
+            yield from zip(rows.lines, rows.column(index), strict=True)
+
+    def _payload(self, rows: Rows, row: int) -> bytes:
+        return self.layout.separator.join(rows.cells[row]).encode()
+
+    def _is_numeric(self, index: int) -> bool:
+        return numerals.mostly_numbers(self._first_rows.column(index))
+
+    def _values(self, rows: Rows, index: int, numeric: bool) -> list[Any]:
+        cells = rows.column(index)
+        if not numeric:
+            return cells if all(cells) else list(map(_NO_TEXT.get, cells, cells))
+        joined = "".join(cells)
+        # Between commas, a point is a decimal point. Elsewhere it may group thousands.
+        doubtful_point = "." in joined and self.layout.separator != ","
+        if numerals.UNUSUAL.search(joined) or (doubtful_point and self._mark(index) == ","):
+            cells = list(map(numerals.plain_numeral, cells, repeat(self._mark(index))))
+        return list(map(_NO_NUMBER.get, cells, cells))
+
+    def _mark(self, index: int) -> str:
+        if index not in self._marks:
+            own = numerals.shown_mark(cell for _, cell in self._cells(index))
+            self._marks[index] = own or self._mark_by_context(index)
+        return self._marks[index]
+
+    def _mark_by_context(self, index: int) -> str:
+        """The decimal mark of a column in which no cell shows it."""
+        doubtful = (
+            (line, cell)
+            for line, cell in self._cells(index)
+            if ("," in cell or "." in cell) and numerals.possible_marks(cell)
+        )
+        line, cell = next(doubtful, (0, ""))
+        others = filter(self._is_numeric, range(len(self.layout.names)))
+        marks = {numerals.shown_mark(self._first_rows.column(other)) for other in others}
+        if len(shown := list(filter(None, marks))) == 1:
+            return shown[0]
+        usual = "," if self.layout.separator == ";" else "."
+        if not cell or usual in cell:
+            return usual
+        whole, fraction = re.sub("[.,]", "", cell), cell.replace(",", ".")
+        raise InputError(
+            f'{self.path}:{line}: "{cell}" in "{self.layout.names[index]}" could be {whole} or '
+            f"{fraction}0. Save the file with no thousands separators, or with one more decimal."
+        )
+
+
+def _as_json(value: str | None, numeric: bool) -> Any:
+    """A number keeps its spelling, so that it gives the same key."""
+    if numeric and value and re.fullmatch(r"(0|-?[1-9][0-9]{0,17}|-0(?=\.))(\.[0-9]+)?", value):
+        return msgspec.Raw(value)
+    return value

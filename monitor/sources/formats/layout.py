@@ -1,0 +1,89 @@
+"""Finding the separator and the header of a delimited file, from its first lines."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import cache
+
+from monitor.sources.dates import looks_like_date
+from monitor.sources.fields import plain_name
+from monitor.sources.formats.numerals import possible_marks
+
+TIME_NAMES = ("timestamp", "@timestamp", "time", "datetime", "eventtime", "ts", "date", "epoch")
+_SEPARATORS = "\t;|,"  # The comma is last: it also turns up in numbers and in text.
+_EPOCH = re.compile(r"\d{9,19}([.,]\d+)?")
+_Rows = list[tuple[int, list[str]]]  # the cells, with the line on which they end
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    names: list[str]
+    lines_to_skip: int  # the header, and any title above it
+
+
+def find_layout(lines: list[str]) -> Layout | None:
+    """None if there is no header.
+
+    >>> find_layout(["Export;", "Time;Load", "2026-03-02;1,5"])
+    Layout(separator=';', names=['Time', 'Load'], lines_to_skip=2)
+    """
+    used = [separator for separator in _SEPARATORS if any(separator in line for line in lines)]
+    split = {separator: _split(lines, separator) for separator in used or ","}
+    first_event = cache(lambda separator: _first_event(split[separator]))
+    separator = max(split, key=lambda it: (first_event(it) is not None, _regularity(split[it])))
+    above = split[separator][: first_event(separator)]
+    if not above:
+        return None
+    if first_event(separator) is None:
+        line, names = max(above, key=lambda row: _header_likeness(row[1]))
+    else:  # Of two likely rows above the events, the upper is a title.
+        line, names = max(reversed(above), key=lambda row: _header_likeness(row[1]))
+    while not names[-1]:
+        names.pop()
+    return Layout(separator, [name or unnamed(at) for at, name in enumerate(names)], line)
+
+
+def unnamed(index: int) -> str:
+    return f"column {index + 1}"
+
+
+def _split(lines: list[str], separator: str) -> _Rows:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows = []
+    try:
+        for row in reader:
+            if any(cells := [" ".join(cell.split()) for cell in row]):
+                rows.append((reader.line_num, cells))
+    except csv.Error:
+        pass  # Reading the rows proper reports it, with its line.
+    return rows
+
+
+def _regularity(rows: _Rows) -> int:
+    widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
+    return max(widths.values(), default=0)
+
+
+def _first_event(rows: _Rows) -> int | None:
+    """The first row with a time in the column that holds the most times."""
+    times = [
+        (index, column)
+        for index, (_, cells) in enumerate(rows)
+        for column, cell in enumerate(cells)
+        if _is_time(cell)
+    ]
+    if not times:
+        return None
+    [(busiest, _)] = Counter(column for _, column in times).most_common(1)
+    return next(index for index, column in times if column == busiest)
+
+
+def _is_time(cell: str) -> bool:
+    return len(cell) > 5 and bool(_EPOCH.fullmatch(cell) or looks_like_date(cell))
+
+
+def _header_likeness(cells: list[str]) -> tuple[int, bool]:
+    words = [cell for cell in cells if cell and not possible_marks(cell) and not _is_time(cell)]
+    return len(words), any(plain_name(word) in TIME_NAMES for word in words)

@@ -1,0 +1,126 @@
+"""The rows of a delimited file, with their line numbers.
+
+This uses Python's csv module, which guesses nothing and knows the line of every row.
+"""
+
+import csv
+import io
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import compress, islice
+from operator import itemgetter
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+
+from monitor.errors import InputError
+from monitor.sources.formats.base import SAMPLE_ROWS, open_bytes
+from monitor.sources.formats.layout import Layout, find_layout
+
+_LAYOUT_LINES = 100
+_BLOCK_CHARACTERS = 2**19
+
+
+@dataclass(frozen=True)
+class Rows:
+    cells: list[list[str]]  # Each row is at least as wide as the header.
+    lines: list[int]
+    unreadable: dict[int, str]
+    progress: float
+
+    def column(self, index: int) -> list[str]:
+        return list(map(str.strip, map(itemgetter(index), self.cells)))
+
+
+@contextmanager
+def _open_text(path: Path) -> Iterator[tuple[TextIO, Callable[[], float]]]:
+    try:
+        with (
+            open_bytes(path) as (stream, progress),
+            io.TextIOWrapper(stream, encoding="utf-8-sig", newline="") as text,
+        ):
+            yield text, progress
+    except UnicodeDecodeError as error:
+        near = error.object[max(error.start - 15, 0) : error.end + 15]
+        raise InputError(
+            f'{path}: not UTF-8 text, near {repr(near)[1:]}. Save it as "CSV UTF-8".'
+        ) from None
+
+
+def read_layout(path: Path) -> Layout:
+    with _open_text(path) as (text, _):
+        layout = find_layout(list(islice(text, _LAYOUT_LINES)))
+    if layout is None:
+        raise InputError(f"{path}: there is no header. Add a first line that names the columns.")
+    return layout
+
+
+def read_rows(path: Path, layout: Layout) -> Iterator[Rows]:
+    """The first block is the sample. Empty rows are left out."""
+    with _open_text(path) as (text, progress):
+        done = len(list(islice(text, layout.lines_to_skip)))
+        block = list(islice(text, SAMPLE_ROWS))
+        while block:
+            cells, starts, broken = _split(block, text, layout.separator, f"{path}", done)
+            filled = list(map(any, cells))
+            cells, lines = list(compress(cells, filled)), list(compress(starts, filled))
+            unreadable = _even_out(cells, len(layout.names))
+            if broken:
+                quotes = "a quote is not closed, or text follows it"
+                unreadable |= {row: quotes for row, line in enumerate(lines) if line in broken}
+            yield Rows(cells, lines, unreadable, progress())
+            done += len(block)
+            block = text.readlines(_BLOCK_CHARACTERS)
+
+
+def _split(
+    block: list[str], rest: TextIO, separator: str, path: str, done: int
+) -> tuple[list[list[str]], list[int], set[int]]:
+    """The rows, their first lines, and the lines whose quotes are broken.
+
+    A quoted cell that runs past the block takes more lines from `rest` into it.
+    """
+    dialect = {"delimiter": separator, "skipinitialspace": True, "strict": True}
+    try:
+        cells = list(csv.reader(block, **dialect))  # type: ignore[arg-type]
+        if len(cells) == len(block):
+            return cells, list(range(done + 1, done + 1 + len(block))), set()
+    except csv.Error:
+        pass
+
+    def lines() -> Iterator[str]:
+        yield from block
+        for line in iter(rest.readline, ""):
+            block.append(line)
+            yield line
+
+    reader = csv.reader(lines(), **dialect)  # type: ignore[arg-type]
+    cells, starts, broken = [], [], set()
+    while (before := reader.line_num) < len(block):
+        starts.append(done + before + 1)
+        try:
+            cells.append(next(reader))
+        except csv.Error:
+            if reader.line_num > before + 1:
+                raise InputError(
+                    f"{path}:{starts[-1]}: a quote opens here and is not properly closed, so the "
+                    'rows after it cannot be told apart. Close it, or write it as "".'
+                ) from None
+            cells.append([block[before].rstrip()])
+            broken.add(starts[-1])
+    return cells, starts, broken
+
+
+def _even_out(cells: list[list[str]], width: int) -> dict[int, str]:
+    """Pads short rows, and says which rows may have their cells in the wrong columns."""
+    unreadable = {}
+    widths = np.fromiter(map(len, cells), np.int64, len(cells))
+    for row in np.flatnonzero(widths != width).tolist():
+        # A note after the last column is harmless. A number there may be half of 1,234.
+        extra = "".join(cells[row][width:]).lstrip(" -+.")
+        if widths[row] < width or extra[:1].isdigit():
+            unreadable[row] = f"the header has {width} cells, and this row has {widths[row]}"
+            cells[row] += [""] * (width - len(cells[row]))
+    return unreadable

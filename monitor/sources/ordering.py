@@ -1,0 +1,107 @@
+"""Putting events in time order, in bounded memory.
+
+Runs of events are sorted and written to a temporary file in small blocks. The blocks are then
+read in the order of their first events, and whatever comes before the next block's first event
+is final. Input that was nearly in order, or in reverse, never holds more than a few blocks.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import IO, Any, NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.engine.events import Events
+from monitor.sources.column import Ints
+
+RUN_EVENTS = 2**18
+BLOCK_EVENTS = 2**12
+BATCH_EVENTS = 2**16
+Rows = NDArray[Any]
+
+
+class _Block(NamedTuple):
+    first_time: int
+    first_origin: int
+    offset: int
+    size: int
+
+
+class Sorter:
+    """Orders events by time, and then by origin: a number that grows along the input."""
+
+    def __init__(self, metrics: Sequence[str], spill: IO[bytes]) -> None:
+        self._metrics = metrics
+        self._spill = spill
+        whole_numbers = [(name, np.int64) for name in ("time", "origin", "key", "selected")]
+        self._layout = np.dtype([*whole_numbers, ("values", np.float64, (len(metrics),))])
+        self._run: list[Rows] = []
+        self._names: dict[int, str] = {}
+        self._blocks: list[_Block] = []
+        self.events = 0
+
+    def add(self, events: Events, origins: Ints) -> None:
+        rows = np.empty(len(events), self._layout)
+        rows["time"], rows["origin"] = events.times, origins
+        rows["key"], rows["selected"] = events.keys, events.selected
+        for at, metric in enumerate(self._metrics):
+            rows["values"][:, at] = events.values[metric]
+        self._run.append(rows)
+        self._names |= _names_of(rows, events.series_names)
+        self.events += len(rows)
+        if sum(map(len, self._run)) >= RUN_EVENTS:
+            self._write_run()
+
+    def in_order(self) -> Iterator[tuple[Events, Ints]]:
+        self._write_run()
+        blocks = sorted(self._blocks, reverse=True)
+        waiting = np.empty(0, self._layout)
+        names: dict[int, str] = {}
+        while blocks:
+            # Reading at least as much as is waiting keeps the sorting near n log n.
+            wanted = max(BATCH_EVENTS, len(waiting)) // BLOCK_EVENTS
+            parts = [self._read(blocks.pop(), names) for _ in range(min(wanted, len(blocks)))]
+            rows = _sorted([waiting, *parts])
+            final = _count_before(rows, blocks[-1]) if blocks else len(rows)
+            for start in range(0, final, BATCH_EVENTS):
+                yield self._as_events(rows[start : min(start + BATCH_EVENTS, final)], names)
+            waiting = rows[final:]
+            names = _names_of(waiting, names)
+
+    def _write_run(self) -> None:
+        rows = _sorted([np.empty(0, self._layout), *self._run])
+        for start in range(0, len(rows), BLOCK_EVENTS):
+            block = rows[start : start + BLOCK_EVENTS]
+            packed = msgspec.msgpack.encode((block.tobytes(), _names_of(block, self._names)))
+            first = int(block["time"][0]), int(block["origin"][0])
+            self._blocks.append(_Block(*first, self._spill.tell(), len(packed)))
+            self._spill.write(packed)
+        self._run, self._names = [], {}
+
+    def _read(self, block: _Block, names: dict[int, str]) -> Rows:
+        self._spill.seek(block.offset)
+        packed, its_names = msgspec.msgpack.decode(self._spill.read(block.size))
+        names |= its_names
+        return np.frombuffer(packed, self._layout)
+
+    def _as_events(self, rows: Rows, names: Mapping[int, str]) -> tuple[Events, Ints]:
+        values = {metric: rows["values"][:, at].copy() for at, metric in enumerate(self._metrics)}
+        selected = rows["selected"].astype(np.bool_)
+        events = Events(rows["time"].copy(), selected, rows["key"].copy(), values, names)
+        return events, rows["origin"]
+
+
+def _sorted(parts: list[Rows]) -> Rows:
+    rows = np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
+    return rows.take(np.lexsort((rows["origin"], rows["time"])))
+
+
+def _count_before(rows: Rows, block: _Block) -> int:
+    tied = (rows["time"] == block.first_time) & (rows["origin"] < block.first_origin)
+    return int(np.count_nonzero((rows["time"] < block.first_time) | tied))
+
+
+def _names_of(rows: Rows, names: Mapping[int, str]) -> dict[int, str]:
+    keys = np.unique(rows["key"][rows["selected"] != 0]).tolist()
+    return dict(zip(keys, map(names.__getitem__, keys), strict=True))

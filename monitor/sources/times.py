@@ -1,0 +1,113 @@
+"""From a column of times to milliseconds since the epoch."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from monitor.errors import InputError, did_you_mean
+from monitor.sources.column import Column, Ints, map_or_else
+from monitor.sources.dates import parse_date
+from sinks.times import MINUTE, from_datetime, to_datetime
+
+NO_TIME = -(2**63)
+_FIRST = from_datetime(datetime(1900, 1, 1, tzinfo=UTC))
+_END = from_datetime(datetime(2201, 1, 1, tzinfo=UTC))
+_MICROSECONDS_IN = {"epoch_s": 1e6, "epoch_ms": 1e3, "epoch_us": 1.0, "epoch_ns": 1e-3}
+_UNIT_LIMITS = (1e11, 1e14, 1e17)
+_LONGEST_TEXT = 100
+
+
+@dataclass(frozen=True)
+class TimeReader:
+    time_format: str | None = None
+    timezone: str = "UTC"
+    day_first: bool | None = None  # Known only for a file that shows its order.
+
+    def __post_init__(self) -> None:
+        if self.time_format and self.time_format not in _MICROSECONDS_IN:
+            _check_pattern(self.time_format)
+
+    def read(self, column: Column) -> Ints:
+        """NO_TIME where the value is not a time of the years 1900 to 2200."""
+        if self.time_format in _MICROSECONDS_IN:
+            times = self._epochs(column)
+        elif self.time_format:
+            times = np.array(list(map(self.read_text, column.texts)), np.int64)
+        else:
+            times = self._iso(column)
+            if (unread := times == NO_TIME).any():
+                times[unread] = self._epochs(column.take(unread))
+            if (unread := times == NO_TIME).any():
+                times[unread] = list(map(self.read_text, column.take(unread).texts))
+        times[(times < _FIRST) | (times >= _END)] = NO_TIME
+        return times
+
+    def read_one(self, text: str) -> int:
+        """Like `read`, but loads no compiled code."""
+        time = int(self._epochs(Column([text]))[0])
+        time = self.read_text(text) if time == NO_TIME else time
+        return time if _FIRST <= time < _END else NO_TIME
+
+    def read_text(self, text: str | None) -> int:
+        if text is None or len(text) > _LONGEST_TEXT:
+            return NO_TIME
+        try:
+            if self.time_format:
+                moment = datetime.strptime(text.strip(), self.time_format)  # noqa: DTZ007
+            else:
+                moment = parse_date(text.strip(), self.day_first)
+        except ValueError:
+            return NO_TIME
+        time = from_datetime(moment)
+        return time if moment.tzinfo else time - self._offset(time // MINUTE)
+
+    def _iso(self, column: Column) -> Ints:
+        times = np.full(len(column), NO_TIME)
+        if str in column.types:
+            from monitor.sources.iso import parse_iso  # Importing numba takes a while.
+
+            rows = column.of_type(str)
+            parsed = times[rows]
+            local = parse_iso(column.take(rows).values, parsed)
+            if self.timezone != "UTC" and local.any():
+                minutes, which = np.unique(parsed[local] // MINUTE, return_inverse=True)
+                parsed[local] -= np.array(list(map(self._offset, minutes.tolist())))[which]
+            times[rows] = parsed
+        return times
+
+    def _offset(self, local_minute: int) -> int:
+        wall_clock = to_datetime(local_minute * MINUTE).replace(tzinfo=ZoneInfo(self.timezone))
+        return (wall_clock.utcoffset() or timedelta()) // timedelta(milliseconds=1)
+
+    def _epochs(self, column: Column) -> Ints:
+        numbers = column.numbers
+        if self.time_format:
+            scale = np.full(len(column), _MICROSECONDS_IN[self.time_format])
+        else:
+            unit = np.searchsorted(_UNIT_LIMITS, np.abs(numbers), side="right")
+            scale = np.array(list(_MICROSECONDS_IN.values()))[unit]
+        # Rounding first keeps 0.123 s, which a float holds as 0.12299…, from becoming 122 ms.
+        microseconds = np.round(numbers * scale)
+        usable = np.abs(microseconds) < _END * 1000
+        times = np.where(usable, microseconds, 0).astype(np.int64) // 1000
+        if (nanoseconds := usable & (scale < 1)).any():  # These have more digits than a float.
+            rounded = numbers[nanoseconds]
+            exact = map_or_else(int, column.take(nanoseconds).values, lambda at: int(rounded[at]))
+            times[nanoseconds] = np.array(exact, np.int64) // 1_000_000
+        times[~usable] = NO_TIME
+        return times
+
+
+def _check_pattern(pattern: str) -> None:
+    example = datetime(2001, 2, 3, tzinfo=UTC)
+    try:
+        usable = datetime.strptime(example.strftime(pattern), pattern).year == 2001  # noqa: DTZ007
+    except Exception:  # A repeated directive raises re.error, an unknown one ValueError.
+        usable = False
+    if not usable:
+        raise InputError(
+            f'time_format: "{pattern}" is neither a strptime pattern with a year, such as '
+            f'"%d/%m/%Y %H:%M", nor an epoch unit. {did_you_mean(pattern, _MICROSECONDS_IN)}'
+        )
