@@ -58,7 +58,10 @@ def clock(milliseconds: int) -> str:
 def table(left: Sequence[str], right: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
     """Columns of text, then columns of numbers."""
     columns = [Column(inert(name), overflow="fold") for name in left]
-    columns += [Column(inert(name), justify="right", overflow="fold") for name in right]
+    columns += [
+        Column(Text("\n").join(map(inert, name.split("\n"))), justify="right", overflow="fold")
+        for name in right
+    ]
     made = Table(
         *columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1)
     )

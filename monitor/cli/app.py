@@ -4,6 +4,9 @@ import sys
 
 import typer
 
+from monitor.cli.alarms import alarms
+from monitor.cli.evaluate import evaluate
+from monitor.cli.explain import explain
 from monitor.cli.produce import produce
 from monitor.errors import InputError
 from sinks.errors import Fenced, StoreError, StoreUnavailable
@@ -14,6 +17,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # It would print local variables, secrets among them.
 )
+app.command()(alarms)
+app.command()(explain)
+app.command()(evaluate)
 app.command()(produce)
 
 

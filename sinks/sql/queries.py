@@ -1,8 +1,9 @@
 """What the commands ask of stored data."""
 
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct
 from sqlalchemy import and_, func, or_, select
 
 from sinks.errors import StoreError
@@ -11,11 +12,14 @@ from sinks.sql import tables
 from sinks.sql.alarms import read_alarms
 from sinks.sql.columns import storable
 from sinks.sql.database import Database
+from sinks.times import parse_duration
+
+_NEARBY = 5  # buckets on each side
 
 
-class Bucket(NamedTuple):
+class Bucket(Struct, frozen=True):
     metric: str
-    start: int
+    bucket_start: int
     value: float | None
     events: int
     coverage: float
@@ -97,7 +101,17 @@ def series_buckets(
                 .where(metric.shard_id == shard_id, metric.id == bucket.metric_id)
             )
             found += (Bucket(*row) for row in rows)
-    return sorted(found, key=lambda row: (row.start, row.metric))
+    return sorted(found, key=lambda row: (row.bucket_start, row.metric))
+
+
+def buckets_near(database: Database, alarm: Alarm, settings: dict[str, Any]) -> list[Bucket]:
+    """The buckets around an alarm's start, its raising and its end, however long it lasted."""
+    margin = _NEARBY * parse_duration(settings.get("bucket", "0"))
+    found: dict[Bucket, None] = {}
+    for moment in sorted({alarm.started_at, alarm.raised_at, alarm.ended_at or alarm.raised_at}):
+        span = moment - margin, moment + margin
+        found |= dict.fromkeys(series_buckets(database, alarm.monitor, alarm.series, *span))
+    return list(found)
 
 
 def series_spans(database: Database) -> dict[str, dict[str, tuple[int, int]]]:

@@ -1,0 +1,46 @@
+"""Which monitor each known incident belongs to, and which of them look like mistakes."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from monitor.errors import InputError, did_you_mean
+from monitor.evaluation.history import History
+from monitor.sources.incidents import read_incidents
+from sinks.evaluations import Incident
+
+_NAMES_SHOWN = 5
+
+
+def assign_incidents(
+    path: Path, histories: Sequence[History]
+) -> tuple[dict[str, list[Incident]], list[str]]:
+    """Each monitor's incidents, and warnings. An incident goes to all monitors with its series."""
+    zones = {history.timezone for history in histories}
+    read = {zone: list(dict.fromkeys(read_incidents(path, zone))) for zone in zones}
+    assigned = {
+        history.monitor: [found for found in read[history.timezone] if found[0] in history.spans]
+        for history in histories
+    }
+    known = sorted({series for history in histories for series in history.spans})
+    named = Counter(series for series, _, _ in read[histories[0].timezone])
+    unknown = sorted(named.keys() - set(known))
+    warnings = [
+        f'{path}: there is no series "{series}", so {named[series]} of the incidents cannot be '
+        f"counted. {did_you_mean(series, known) if known else 'No bucket has closed yet.'}"
+        for series in unknown[:_NAMES_SHOWN]
+    ]
+    if len(unknown) > _NAMES_SHOWN:
+        warnings.append(f"{path}: the same goes for {len(unknown) - _NAMES_SHOWN} more series.")
+    if unknown and len(unknown) == len(named):
+        raise InputError("\n".join(warnings))
+    if outside := sum(
+        end < history.spans[series][0] or start >= history.spans[series][1]
+        for history in histories
+        for series, start, end in assigned[history.monitor]
+    ):
+        warnings.append(
+            f"{path}: {outside} of the incidents lie outside the time that their series was "
+            "watched, and still count. Check their dates and time zone."
+        )
+    return assigned, warnings

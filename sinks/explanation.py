@@ -1,0 +1,143 @@
+"""One alarm, laid out to answer "why was this raised?"."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import Any
+
+from msgspec.structs import asdict
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.table import Column, Table
+
+from sinks import meanings
+from sinks.formats import Format, alarm_record, plain
+from sinks.records import Alarm, Signal
+from sinks.sql.queries import Bucket
+from sinks.terminal import clock, inert, number, print_records, show, table
+from sinks.times import format_duration, parse_duration
+
+_MAIN_SETTINGS = ("topic", "by", "where", "bucket", "lateness", "min_coverage", "max_silence")
+_METRICS_SHOWN = 3
+
+
+def print_explanation(
+    alarm: Alarm, buckets: Sequence[Bucket], settings: Mapping[str, Any], format: Format
+) -> None:
+    if format != Format.TABLE:
+        record = alarm_record(alarm) | {
+            "methods": {s.method: meanings.METHODS.get(s.method) for s in alarm.signals},
+            "buckets": [plain(asdict(bucket)) for bucket in buckets],
+            "settings": dict(settings),
+        }
+        print_records(list(record), [record], format)
+        return
+    metrics = _metrics(alarm, buckets)
+    width = parse_duration(settings.get("bucket", "0"))
+    sections = {
+        "Timeline (UTC)": [_pairs(_timeline(alarm))],
+        "Signals": _signals(alarm.signals),
+        "Nearby buckets": [_buckets(alarm, buckets, metrics, width)],
+        f"Settings {alarm.config_hash}": [_pairs(_settings(settings, metrics))],
+    }
+    parts: list[RenderableType] = [inert(alarm.summary, "bold"), "", _pairs(_facts(alarm))]
+    for title, body in sections.items():
+        parts += ["", inert(title, "bold"), *(Padding.indent(part, 2) for part in body)]
+    show(*parts)
+
+
+def _pairs(pairs: Iterable[tuple[str, str]]) -> Table:
+    grid = Table.grid(Column(overflow="fold"), Column(overflow="fold"), padding=(0, 2))
+    for name, value in pairs:
+        grid.add_row(inert(name, "dim"), inert(value))
+    return grid
+
+
+def _facts(alarm: Alarm) -> Iterator[tuple[str, str]]:
+    yield "alarm", f"{alarm.id} ({alarm.kind})"
+    yield "monitor", alarm.monitor
+    yield "series", alarm.series
+    if alarm.metric:
+        yield "metric", alarm.metric + (f", {alarm.direction}" if alarm.direction else "")
+    if alarm.observed is not None:
+        yield "observed", number(alarm.observed)
+    if alarm.expected is not None:
+        yield "expected", number(alarm.expected)
+    yield "score", f"{alarm.score:.2f}, secondary {alarm.secondary_score:.2f}"
+    yield "evidence", f"signals: {alarm.evidence_count:,}; events in its buckets: {alarm.events:,}"
+
+
+def _timeline(alarm: Alarm) -> Iterator[tuple[str, str]]:
+    def after(moment: int) -> str:
+        return f"{clock(moment)}  after {format_duration(max(moment - alarm.started_at, 0))}"
+
+    yield "started", clock(alarm.started_at)
+    yield "raised", after(alarm.raised_at)
+    if alarm.ended_at is None:
+        yield "ended", "not yet"
+    else:
+        meaning = meanings.RESOLUTIONS.get(alarm.resolution or "")
+        yield "ended", after(alarm.ended_at)
+        yield "as", f"{alarm.resolution}: {meaning}" if meaning else str(alarm.resolution)
+
+
+def _signals(signals: Sequence[Signal]) -> Iterator[RenderableType]:
+    """The strongest signal of each method on each metric."""
+    peaks: dict[tuple[str, str | None], Signal] = {}
+    for signal in sorted(signals, key=lambda signal: -signal.score):
+        peaks.setdefault((signal.method, signal.metric), signal)
+    rows = (
+        [
+            *(peak.method, peak.metric or "-", clock(peak.bucket_start), f"{peak.score:.2f}"),
+            *(number(peak.observed), number(peak.expected)),
+        ]
+        for peak in peaks.values()
+    )
+    yield table(["method", "metric", "strongest at"], ["score", "observed", "expected"], rows)
+    yield ""
+    methods = dict.fromkeys(method for method, _ in peaks)
+    yield _pairs((name, meanings.METHODS[name]) for name in methods if name in meanings.METHODS)
+    if methods.keys() - {"SILENCE"}:
+        yield from ("", inert(meanings.SCORES, "dim"))
+
+
+def _metrics(alarm: Alarm, buckets: Sequence[Bucket]) -> list[str]:
+    """The few metrics that matter most to the alarm."""
+    strongest = sorted(alarm.signals, key=lambda signal: -signal.score)
+    ranked = [alarm.metric, *(s.metric for s in strongest), *(b.metric for b in buckets)]
+    return [name for name in dict.fromkeys(ranked) if name][:_METRICS_SHOWN]
+
+
+def _buckets(
+    alarm: Alarm, buckets: Sequence[Bucket], metrics: list[str], width: int
+) -> RenderableType:
+    if not buckets:
+        return inert("None are stored for this series and time. Old buckets are pruned.")
+    marks = Counter(signal.bucket_start for signal in alarm.signals)
+    rows = []
+    expected = buckets[0].bucket_start
+    for start, group in groupby(buckets, key=lambda bucket: bucket.bucket_start):
+        found = {bucket.metric: bucket for bucket in group}
+        main = next((found[name] for name in metrics if name in found), None)
+        if main:
+            if start - expected > width / 2:  # Half, since a local day may be an hour longer.
+                rows.append(["..."])
+            expected = start + width
+            values = (number(found[name].value if name in found else None) for name in metrics)
+            counts = f"{main.events:,}", f"{main.coverage:.0%}", str(marks[start] or "")
+            rows.append([clock(start), *values, *counts])
+    return table(["start"], [*metrics, "events", "coverage", "signals"], rows)
+
+
+def _settings(settings: Mapping[str, Any], metrics: list[str]) -> Iterator[tuple[str, str]]:
+    def text(value: Any) -> str:
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+    for name in (*_MAIN_SETTINGS, "learners"):
+        if value := settings.get(name):
+            yield name, text(value)
+    for name in metrics:
+        if rules := settings.get("metrics", {}).get(name):
+            said = (f"{rule}: {text(value)}" for rule, value in rules.items() if value)
+            yield f"metric {name}", ", ".join(said)

@@ -1,0 +1,24 @@
+"""Sapma's terms in plain words, for whoever is on call. Each list may lag behind stored data."""
+
+METHODS = {
+    "ROBUST_DEVIATION": "The value was far from the median of recent buckets.",
+    "EWMA_SHIFT": "A smoothed average of the latest buckets moved away from the baseline.",
+    "CUSUM_SHIFT": "Deviations kept to one side of the baseline and added up.",
+    "LOCAL_OUTLIER": "Few earlier points were anything like this one.",
+    "HALF_SPACE_TREES": "The values fell where a forest of random trees had seen little data.",
+    "ADWIN": "The mean of the latest buckets differed from that of the ones before.",
+    "HOLT_WINTERS": "The value was far from what a running forecast predicted.",
+    "SILENCE": "No events came for longer than is usual here.",
+}
+
+RESOLUTIONS = {
+    "recovered": "things returned to usual",
+    "new_normal": "the change lasted and became the baseline",
+    "expired": "it is no longer watched",
+}
+
+SCORES = (
+    "Each method is scored against this series' own history: 0 is the level of its ordinary "
+    "peaks, and 1 is as far beyond those again as they are from typical. "
+    "A score is not a probability."
+)
