@@ -19,20 +19,21 @@ from monitor.sources.formats.base import open_bytes
 from monitor.sources.formats.json_lines import MessageFile, Payloads
 
 _BLOCK_ROWS = 2**14
+_TABLE = "read_parquet(?, hive_partitioning = false)"
 _SETTINGS: dict[str, Any] = {"autoinstall_known_extensions": False, "threads": 1}
 
 
 class ParquetFile(MessageFile):
     def blocks(self, monitor: Monitor | None = None) -> Iterator[Payloads]:
-        with self._table() as table:
-            (total,) = table.count("*").fetchall()[0]
-            names = table.columns
+        with self._connect() as (connection, pattern):
+            counted = connection.execute(f"SELECT count(*) FROM {_TABLE}", [pattern])
+            (total,) = counted.fetchall()[0]
+            described = connection.execute(f"DESCRIBE FROM {_TABLE}", [pattern])
+            names = [column[0] for column in described.fetchall()]
             keys = self._keys(monitor, names) if monitor else {name: name for name in names}
-            pairs = (
-                f"{duckdb.ConstantExpression(key)}, #{names.index(name) + 1}"
-                for key, name in keys.items()
-            )
-            rows = table.project(f"encode(json_object({', '.join(pairs)})::VARCHAR)")
+            pairs = ", ".join(f"?, #{names.index(name) + 1}" for name in keys.values())
+            query = f"SELECT encode(json_object({pairs})::VARCHAR) FROM {_TABLE}"
+            rows = connection.execute(query, [*keys, pattern])
             done = 0
             while payloads := list(map(itemgetter(0), rows.fetchmany(_BLOCK_ROWS))):
                 numbers = range(done + 1, done + 1 + len(payloads))
@@ -47,13 +48,11 @@ class ParquetFile(MessageFile):
         return {nested.get(field, field): nested.get(name, name) for field, name in columns.items()}
 
     @contextmanager
-    def _table(self) -> Iterator[duckdb.DuckDBPyRelation]:
+    def _connect(self) -> Iterator[tuple[duckdb.DuckDBPyConnection, str]]:
         try:
             with self._unzipped() as path, duckdb.connect(config=_SETTINGS) as connection:
                 connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-                # DuckDB takes a path as a pattern, and folders such as a=1 as columns.
-                pattern = glob.escape(str(path.resolve()))
-                yield connection.read_parquet(pattern, hive_partitioning=False)
+                yield connection, glob.escape(str(path.resolve()))  # DuckDB takes a pattern.
         except duckdb.Error as error:
             cause = str(error).splitlines()[0]
             raise InputError(f"{self.path}: not readable as Parquet: {cause}") from None
