@@ -134,7 +134,7 @@ def _first_times(path: Path, name: str, column: Column, reader: TimeReader) -> I
             f'{path}: cannot read "{example}" in "{name}" as a time from 1900 to 2200. Give its '
             'pattern with --time-format, such as "%d/%m/%y %H:%M", or another column with --time.'
         )
-    return times[times != NO_TIME]
+    return np.compress(times != NO_TIME, times)
 
 
 def _bucket_width(path: Path, times: Ints) -> int:

@@ -1,0 +1,56 @@
+"""Decoding and reading, with results as plain lists."""
+
+import json
+from dataclasses import dataclass, field
+from math import isnan
+
+from monitor.config.models import Monitor
+from monitor.sources.files import read_files
+from monitor.sources.messages import MessageDecoder
+
+NOON = 1_772_452_800_000  # 2026-03-02T12:00:00Z
+FAR_FUTURE = 2**62
+MEAN = {"value": {"agg": "mean", "field": "value"}}
+
+
+def monitor_with(**settings):
+    return Monitor.model_validate({"name": "m", "metrics": MEAN, **settings})
+
+
+@dataclass
+class Result:
+    times: list = field(default_factory=list)
+    series: list = field(default_factory=list)  # None where filtered
+    values: dict = field(default_factory=dict)  # None where skipped
+    invalid: int = 0
+    rejects: list = field(default_factory=list, compare=False)
+
+
+def collect(batches):
+    result = Result()
+    for batch in batches:
+        events = batch.events
+        result.times += events.times.tolist()
+        result.series += [
+            events.series_names[key] if selected else None
+            for key, selected in zip(events.keys.tolist(), events.selected, strict=True)
+        ]
+        for metric, column in events.values.items():
+            values = [None if isnan(value) else value for value in column.tolist()]
+            result.values.setdefault(metric, []).extend(values)
+        result.invalid += batch.invalid
+        result.rejects += batch.rejects
+    return result
+
+
+def message(**fields):
+    return json.dumps({"timestamp": NOON, **fields}).encode()
+
+
+def decode(payloads, latest=FAR_FUTURE, **settings):
+    return collect([MessageDecoder(monitor_with(**settings)).decode(payloads, str, latest)])
+
+
+def read(*paths, as_arrived=False, **settings):
+    monitor = monitor_with(**settings)
+    return collect(read_files(paths, monitor, latest=FAR_FUTURE, as_arrived=as_arrived))
