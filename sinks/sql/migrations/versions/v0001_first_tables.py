@@ -86,9 +86,11 @@ create view buckets as
 select shards.monitor, s.name as series, m.name as metric, t.bucket_start,
     v.value, v.events, v.coverage
 from shards
+join series_names s on s.shard_id = shards.id
 join bucket_starts t on t.shard_id = shards.id
-join bucket_values v on v.shard_id = t.shard_id and v.start_ms = t.start_ms
-join series_names s on s.shard_id = shards.id and s.id = v.series_id
+-- "+ 0" leads both planners to look each bucket up by its start, and not to scan the shard.
+join bucket_values v
+    on v.shard_id = t.shard_id + 0 and v.start_ms = t.start_ms + 0 and v.series_id = s.id
 join metric_names m on m.shard_id = shards.id and m.id = v.metric_id;
 
 create table revisions (latest bigint not null);
