@@ -2,7 +2,7 @@
 
 import sys
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 import typer
@@ -52,11 +52,11 @@ def _moment(text: str, now: datetime) -> int:
     >>> _moment("23h", now), _moment("1970-01-01 01:00", now), _moment("1970-01-01T02:00+01", now)
     (3600000, 3600000, 3600000)
     """
-    earliest = from_datetime(datetime.min.replace(tzinfo=UTC))
     with suppress(ValueError, OverflowError):
-        return max(from_datetime(now) - parse_duration(text), earliest)
-    with suppress(ValueError):
-        return max(from_datetime(datetime.fromisoformat(text.strip())), earliest)
+        return from_datetime(now - timedelta(milliseconds=parse_duration(text)))
+    with suppress(ValueError, OverflowError):
+        moment = datetime.fromisoformat(text.strip())
+        return from_datetime(moment.astimezone(UTC) if moment.tzinfo else moment)
     raise InputError(
         f'--since: "{text}" is neither a duration, such as "24h", '
         'nor a time, such as "2026-03-02T08:00Z".'

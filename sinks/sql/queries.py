@@ -53,14 +53,14 @@ def list_alarms(
 def find_alarm(database: Database, prefix: str) -> Alarm:
     """The alarm with this id, or the only one whose id starts with it."""
     prefix = storable(prefix.strip().lower())
+    ids = tables.alarms.c.id
     with database.reading() as connection:
-        starts_so = tables.alarms.c.id.between(prefix, prefix + "\U0010ffff")
-        found = read_alarms(connection, starts_so, limit=5)
+        found = read_alarms(connection, ids >= prefix, ids < prefix + "\U0010ffff", limit=5)
     if not found:
         raise StoreError(f'{database.name} has no alarm "{prefix}". `sapma alarms` lists the ids.')
     if len(found) > 1:
-        ids = ", ".join(alarm.id for alarm in found)
-        raise StoreError(f'Several ids start with "{prefix}", such as {ids}. Give more of it.')
+        some = ", ".join(alarm.id for alarm in found)
+        raise StoreError(f'Several ids start with "{prefix}", such as {some}. Give more of it.')
     return found[0]
 
 

@@ -1,0 +1,25 @@
+import re
+from pathlib import Path
+
+from monitor.evaluation.events import Tally, measure
+from sinks.records import Changes, Reject
+from sinks.sql.evaluations import store_evaluations
+from tests.sinks.samples import alarm, at, buckets, rows
+
+PAGE = (Path(__file__).parents[2] / "docs/sql.md").read_text()
+
+
+def test_every_query_on_the_page_finds_rows(database, shard):
+    shard.commit(
+        Changes(
+            buckets=[buckets(range(3))],
+            alarms={"a1": alarm()},
+            rejects=[Reject("orders[0]@7", "not JSON", "{")],
+            totals={"accepted": 3},
+        )
+    )
+    store_evaluations(database, [(measure("shop", Tally(0, [], 1, 1)), [])], slack=0, now=at(20))
+    queries = re.findall(r"```sql\n(.*?)```", PAGE, re.DOTALL)
+    assert len(queries) >= 5
+    for query in queries:
+        assert rows(database, query), query
