@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from msgspec.structs import asdict
-from rich.console import RenderableType
+from rich.console import NewLine, RenderableType
 from rich.padding import Padding
 from rich.table import Column, Table
 
@@ -95,11 +95,11 @@ def _signals(signals: Sequence[Signal]) -> Iterator[RenderableType]:
         for peak in peaks.values()
     )
     yield table(["method", "metric", "strongest at"], ["score", "observed", "expected"], rows)
-    yield ""
+    yield NewLine()
     methods = dict.fromkeys(method for method, _ in peaks)
     yield _pairs((name, meanings.METHODS[name]) for name in methods if name in meanings.METHODS)
     if methods.keys() - {"SILENCE"}:
-        yield from ("", inert(meanings.SCORES, "dim"))
+        yield from (NewLine(), inert(meanings.SCORES, "dim"))
 
 
 def _metrics(alarm: Alarm, buckets: Sequence[Bucket]) -> list[str]:

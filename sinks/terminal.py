@@ -102,12 +102,12 @@ def print_alarms(alarms: Sequence[Alarm], format: Format | str) -> None:
     if not alarms:
         print("No alarms.", file=sys.stderr)
     elif format == Format.TABLE:
-        show(*_alarm_lines(alarms))
+        show(*_alarm_lines(alarms, Console().width))
     else:
         print_records(Alarm.__struct_fields__, map(alarm_record, alarms), Format(format))
 
 
-def _alarm_lines(alarms: Sequence[Alarm]) -> Iterator[RenderableType]:
+def _alarm_lines(alarms: Sequence[Alarm], width: int) -> Iterator[RenderableType]:
     """Two lines for each alarm, since 80 columns leave no room for a summary beside the rest."""
     header = ["id", "raised (UTC)", "kind", "score", "state", "series"]
     several = len({alarm.monitor for alarm in alarms}) > 1
@@ -135,5 +135,10 @@ def _alarm_lines(alarms: Sequence[Alarm]) -> Iterator[RenderableType]:
 
     yield inert(line(header), "bold")
     for alarm, row in zip(alarms, rows, strict=True):
-        yield inert(line(row), "" if alarm.resolution else "red")
-        yield Padding(inert(alarm.summary, "dim"), (0, 0, 0, widths[0] + 2), expand=False)
+        style = "" if alarm.resolution else "red"
+        below = [inert(alarm.summary, "dim")]
+        if inert(line(row)).cell_len > width:  # A long series name gets a line of its own.
+            below.insert(0, inert(row[-1], style))
+            row[-1] = ""
+        yield inert(line(row), style)
+        yield from (Padding.indent(text, widths[0] + 2) for text in below)

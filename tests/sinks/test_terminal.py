@@ -40,6 +40,12 @@ def test_the_table_fits_80_columns_and_keeps_users_text_inert(capsys, monkeypatc
     assert "".join(lines).count("word") == 40
 
 
+def test_a_long_series_name_is_kept_whole_on_a_line_of_its_own(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    print_alarms([alarm(series="x" * 60)], "table")
+    assert capsys.readouterr().out.splitlines()[2].rstrip() == "    " + "x" * 60
+
+
 @pytest.mark.parametrize("format", ["table", "jsonl", "csv"])
 def test_no_alarms_is_a_note_and_no_record(capsys, format):
     print_alarms([], format)
