@@ -1,4 +1,4 @@
-"""The error that a user can fix."""
+"""The errors that end a command with a message instead of a traceback."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,10 @@ from difflib import get_close_matches
 
 class InputError(Exception):
     """Bad input or config. The message names the place, the cause and the fix."""
+
+
+class KafkaUnavailable(Exception):
+    """Kafka cannot be reached, though the config may well be right."""
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -89,3 +90,25 @@ class Changes:
     offsets: dict[tuple[str, int], int] = field(default_factory=dict)  # next to read
     state: dict[str, bytes | None] = field(default_factory=dict)  # None deletes the piece
     closed_until: int | None = None  # the end of the newest closed bucket
+
+    def extend(self, later: Changes) -> None:
+        self.buckets += later.buckets
+        self.alarms |= later.alarms
+        self.rejects += later.rejects
+        for outcome, events in later.totals.items():
+            self.totals[outcome] = self.totals.get(outcome, 0) + events
+        self.offsets |= later.offsets
+        self.state |= later.state
+        if later.closed_until is not None:
+            self.closed_until = later.closed_until
+
+
+def describe_totals(totals: Mapping[str, int]) -> str:
+    """
+    >>> describe_totals({"accepted": 1200, "late": 0, "invalid": 3})
+    '1,203 events (1,200 accepted, 3 invalid)'
+    """
+    counted = [f"{totals[outcome]:,} {outcome}" for outcome in OUTCOMES if totals.get(outcome)]
+    read = sum(totals.values())
+    detail = "" if read == totals.get("accepted", 0) else f" ({', '.join(counted)})"
+    return f"{read:,} events{detail}"

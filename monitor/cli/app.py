@@ -5,10 +5,14 @@ import sys
 import typer
 
 from monitor.cli.alarms import alarms
+from monitor.cli.demo import demo
 from monitor.cli.evaluate import evaluate
 from monitor.cli.explain import explain
 from monitor.cli.produce import produce
-from monitor.errors import InputError
+from monitor.cli.replay import replay
+from monitor.cli.run import run
+from monitor.cli.stderr import log_to_stderr
+from monitor.errors import InputError, KafkaUnavailable
 from sinks.errors import Fenced, StoreError, StoreUnavailable
 
 app = typer.Typer(
@@ -17,6 +21,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # It would print local variables, secrets among them.
 )
+app.command()(demo)
+app.command()(run)
+app.command()(replay)
 app.command()(alarms)
 app.command()(explain)
 app.command()(evaluate)
@@ -24,11 +31,12 @@ app.command()(produce)
 
 
 def main() -> None:
+    log_to_stderr()
     try:
         app()
     except (InputError, StoreError) as error:
         print(error, file=sys.stderr)
         sys.exit(2)
-    except (StoreUnavailable, Fenced) as error:
+    except (KafkaUnavailable, StoreUnavailable, Fenced) as error:
         print(error, file=sys.stderr)
         sys.exit(1)

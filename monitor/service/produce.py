@@ -18,7 +18,7 @@ from aiokafka.errors import (
 
 from monitor.config.kafka import Kafka
 from monitor.errors import InputError
-from monitor.service.kafka_client import client_settings
+from monitor.service.kafka_client import client_settings, unreachable
 
 _BATCH_BYTES = 128 * 1024
 _DELIVERY_SECONDS = 60
@@ -75,7 +75,7 @@ async def open_topic(
         await producer.start()
         yield TopicWriter(producer, topic, await producer.partitions_for(topic), on_delivery)
     except (KafkaError, TimeoutError) as error:
-        raise InputError(_explain(error, kafka, topic)) from None
+        raise _explain(error, kafka, topic) from None
     finally:
         with suppress(TimeoutError):
             await asyncio.wait_for(producer.stop(), _CLOSE_SECONDS)
@@ -104,18 +104,12 @@ async def _create_if_missing(settings: dict[str, Any], topic: str, partitions: i
             raise InputError(f'Cannot create the topic "{topic}": {reason or for_code(code)()}')
 
 
-def _explain(error: Exception, kafka: Kafka, topic: str) -> str:
-    if isinstance(error, KafkaConnectionError):
-        secured = ', and the "tls" and "sasl" settings' if kafka.tls or kafka.sasl else ""
-        return (
-            f"Cannot connect to Kafka at {kafka.bootstrap_servers}. "
-            f"Check that it is running, and the address{secured}."
-        )
-    if isinstance(error, TimeoutError):
-        return f"Kafka at {kafka.bootstrap_servers} stopped answering. Check that it is running."
+def _explain(error: Exception, kafka: Kafka, topic: str) -> Exception:
+    if isinstance(error, KafkaConnectionError | TimeoutError):
+        return unreachable(kafka)
     if isinstance(error, MessageSizeTooLargeError):
-        return (
+        return InputError(
             f'A message is larger than the topic "{topic}" takes. '
             "Remove it, or raise the topic's max.message.bytes."
         )
-    return f'Kafka refused the messages for "{topic}": {error}'
+    return InputError(f'Kafka refused the messages for "{topic}": {error}')

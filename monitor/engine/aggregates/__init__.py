@@ -6,6 +6,8 @@ from monitor.engine.aggregates.increase import Increase
 from monitor.engine.aggregates.plain import Max, Mean, Min, Sum
 from monitor.engine.aggregates.quantile import Quantile
 
+__all__ = ["AGGREGATES", "Aggregate"]
+
 AGGREGATES: dict[str, Aggregate] = {
     "count": Sum(),
     "sum": Sum(),

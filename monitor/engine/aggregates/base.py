@@ -25,6 +25,7 @@ class Bins:
     """The bins of closed cells (a cell is one bucket of one series), sorted by cell and bin."""
 
     firsts: Ints  # where each cell's bins begin
+    numbers: Ints  # as `Aggregate.bin` gave them
     counts: Ints
     values: Floats
 

@@ -15,6 +15,4 @@ class Increase(Aggregate):
         return times
 
     def finish(self, bins: Bins) -> Floats:
-        """The sum of the steps that are known, or NaN if none is."""
-        known = np.logical_or.reduceat(~np.isnan(bins.values), bins.firsts)
-        return np.where(known, np.add.reduceat(np.nan_to_num(bins.values), bins.firsts), np.nan)
+        return np.add.reduceat(bins.values, bins.firsts)

@@ -18,7 +18,7 @@ class Quantile(Aggregate):
 
     def bin(self, values: Floats, times: Ints) -> Ints:
         magnitude = np.log(np.maximum(np.abs(values), _SMALLEST)) - np.log(_SMALLEST)
-        return np.copysign(magnitude / _BIN_WIDTH, values).astype(np.int64)
+        return np.array(np.copysign(magnitude / _BIN_WIDTH, values), np.int64)
 
     def finish(self, bins: Bins) -> Floats:
         running = np.cumsum(bins.counts)

@@ -1,0 +1,99 @@
+"""What is usual for a series: the median of a trailing window, and the spread around it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from detectors.base import Floats, Ints, Records, Stage
+from detectors.kernel import kernel
+from detectors.sorted_window import kth_distance, ordered, push, window_fields
+
+WINDOW = 512
+WARM_UP = 12
+# Sums differ in their last bits with the order of their terms.
+FLOAT_NOISE = 1e-9
+# A constant has no spread to measure by, so any step away from it counts as this many units.
+LEFT_A_CONSTANT = 30.0
+LARGEST_DEVIATION = 1e6
+
+
+class Points(NamedTuple):
+    """Values to judge."""
+
+    series: Ints
+    values: Floats
+    coverage: Floats  # the share of the true value that `values` may hold; 1 if it is whole
+    samples: Floats  # how many events an estimate rests on; 1 if that does not matter
+
+
+class Fit(NamedTuple):
+    """How each point stands against its baseline. All NaN while warming up."""
+
+    expected: Floats
+    scale: Floats  # 0 where the history is constant
+    deviations: Floats  # in units of `scale`
+
+
+@kernel
+def median_and_scale(values: Floats) -> tuple[float, float]:
+    """The scale is MAD / 0.6745, or else the sample standard deviation, or else 0.
+
+    >>> median_and_scale(np.array([1.0, 2.0, 2.6745]))
+    (2.0, 1.0)
+    >>> median_and_scale(np.array([0.0, 0.0, 0.0, 2.0]))
+    (0.0, 1.0)
+    """
+    low, high = (len(values) - 1) // 2, len(values) // 2
+    median = (values[low] + values[high]) / 2
+    noise = FLOAT_NOISE * abs(median)
+    mad = (kth_distance(values, median, low + 1) + kth_distance(values, median, high + 1)) / 2
+    if mad > noise:
+        return median, mad / 0.6745
+    if values[-1] - values[0] > 2 * noise:
+        return median, values.std() * np.sqrt(len(values) / (len(values) - 1))
+    return median, 0.0
+
+
+@kernel
+def deviation(value: float, median: float, scale: float) -> float:
+    difference = value - median
+    if abs(difference) <= FLOAT_NOISE * abs(median):
+        return 0.0
+    if scale == 0:
+        return float(np.sign(difference)) * LEFT_A_CONSTANT
+    return min(max(difference / scale, -LARGEST_DEVIATION), LARGEST_DEVIATION)
+
+
+@kernel
+def allow_for_coverage(value: float, coverage: float, expected: float) -> float:
+    """The whole bucket held between `value` and `value / coverage`. Take the least surprising.
+
+    >>> allow_for_coverage(90.0, 0.8, expected=100.0), allow_for_coverage(40.0, 0.8, 100.0)
+    (100.0, 50.0)
+    """
+    whole = value / coverage
+    return min(max(expected, min(value, whole)), max(value, whole))
+
+
+@kernel
+def _fit(state: Records, points: Points, fit: Fit) -> None:
+    for at, series in enumerate(points.series):
+        own, value, samples = state[series], points.values[at], points.samples[at]
+        if own.seen >= WARM_UP:
+            median, scale = median_and_scale(ordered(own))
+            value = allow_for_coverage(value, points.coverage[at], median)
+            # An estimate from a quarter of the usual events is twice as noisy.
+            weight = np.sqrt(min(1.0, samples / own.usual_samples))
+            fit.expected[at], fit.scale[at] = median, scale
+            fit.deviations[at] = weight * deviation(value, median, scale)
+        push(own, value)
+        own.usual_samples += (samples - own.usual_samples) / min(own.seen, WINDOW)
+
+
+class Baseline(Stage):
+    RECORD = np.dtype([*window_fields(WINDOW, np.float64), ("usual_samples", np.float64)])
+
+    def update(self, points: Points) -> Fit:
+        fit = Fit(*np.full((len(Fit._fields), len(points.series)), np.nan))
+        _fit(self.state, points, fit)
+        return fit

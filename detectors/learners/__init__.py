@@ -1,0 +1,1 @@
+"""River's online learners, which a monitor opts in to."""

@@ -1,0 +1,69 @@
+"""Local outlier factor, for a value in a place where few earlier values were.
+
+reach(a, b) = max(distance(a, b), b's distance to its kth neighbour)
+density(a)  = 1 / the mean reach from a to its k neighbours
+LOF(a)      = the mean density of a's neighbours / density(a)
+"""
+
+import numpy as np
+
+from detectors.base import Detector, Floats, Ints, Records
+from detectors.kernel import kernel
+from detectors.sorted_window import nearest, ordered, push, window_fields
+
+WINDOW = 256
+NEIGHBOURS = 8
+# In robust units. Without it, repeated values would have infinite density.
+LEAST_REACH = 0.5
+
+
+@kernel
+def _total_reach(values: Floats, radii: Floats, point: float, first: int, count: int) -> float:
+    total = 0.0
+    for other in range(first, first + count):
+        total += max(abs(point - values[other]), radii[other])
+    return total
+
+
+@kernel
+def outlier_factor(values: Floats, point: float, k: int, least_reach: float) -> float:
+    """LOF of a new point among sorted values. On a line, neighbours form one run.
+
+    >>> round(outlier_factor(np.array([0.0, 1.0, 2.0, 3.0]), 9.0, k=2, least_reach=0.0), 2)
+    4.33
+    """
+    first = nearest(values, point, k)
+    # Only values within three neighbourhoods of the point can matter.
+    start = max(0, first - 2 * k)
+    values, first = values[start : first + 3 * k], first - start
+    radii, runs, run = np.empty(len(values)), np.empty(len(values), np.int64), 0
+    for at, value in enumerate(values):
+        # A value's run has k + 1 members, since it holds the value itself.
+        while run + k + 1 < len(values) and value - values[run] > values[run + k + 1] - value:
+            run += 1
+        runs[at] = run
+        radii[at] = max(value - values[run], values[run + k] - value, least_reach)
+    densities = 0.0
+    for at in range(first, first + k):
+        densities += k / (_total_reach(values, radii, values[at], runs[at], k + 1) - radii[at])
+    return densities / k * _total_reach(values, radii, point, first, k) / k
+
+
+@kernel
+def _update(state: Records, series: Ints, deviations: Floats) -> Floats:
+    factors = np.full(len(series), np.nan)
+    for at, deviation in enumerate(deviations):
+        own = state[series[at]]
+        if own.seen > NEIGHBOURS:
+            factor = outlier_factor(ordered(own), deviation, NEIGHBOURS, LEAST_REACH)
+            factors[at] = np.copysign(factor, deviation)
+        push(own, deviation)
+    return factors
+
+
+class LocalOutlier(Detector):
+    RECORD = np.dtype(window_fields(WINDOW, np.float32))
+    LOWEST_PEAK = 2.0
+
+    def update(self, series: Ints, deviations: Floats) -> Floats:
+        return _update(self.state, series, deviations)

@@ -1,0 +1,61 @@
+"""A trailing window that is also kept in sorted order."""
+
+from typing import Any
+
+import numpy as np
+
+from detectors.base import Floats
+from detectors.kernel import kernel
+
+
+def window_fields(length: int, dtype: type) -> list[tuple[Any, ...]]:
+    return [("seen", np.int64), ("ring", dtype, length), ("ordered", dtype, length)]
+
+
+@kernel
+def ordered(window: Any) -> Floats:
+    values: Floats = window.ordered[: min(window.seen, len(window.ring))]
+    return values
+
+
+@kernel
+def push(window: Any, value: float) -> None:
+    """Add a value, in place of the oldest once the window is full."""
+    ring, values = window.ring, window.ordered
+    turn = window.seen % len(ring)
+    last = min(window.seen, len(ring) - 1)
+    hole = np.searchsorted(values, ring[turn]) if window.seen >= len(ring) else last
+    ring[turn] = value
+    value = ring[turn]  # as rounded by the ring, so that it is found again
+    while hole > 0 and values[hole - 1] > value:
+        values[hole] = values[hole - 1]
+        hole -= 1
+    while hole < last and values[hole + 1] < value:
+        values[hole] = values[hole + 1]
+        hole += 1
+    values[hole] = value
+    window.seen += 1
+
+
+@kernel
+def nearest(values: Floats, point: float, count: int) -> int:
+    """Where the run of the `count` sorted values nearest to a point begins.
+
+    >>> nearest(np.array([1.0, 2.0, 4.0, 8.0, 9.0]), 7.0, 3)
+    2
+    """
+    low, high = 0, len(values) - count
+    while low < high:
+        middle = (low + high) // 2
+        if point - values[middle] > values[middle + count] - point:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@kernel
+def kth_distance(values: Floats, point: float, k: int) -> float:
+    """The distance from a point to the kth nearest of the sorted values."""
+    first = nearest(values, point, k)
+    return float(max(point - values[first], values[first + k - 1] - point))

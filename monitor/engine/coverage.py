@@ -1,0 +1,144 @@
+"""Coverage: the share of a bucket in which the stream could be observed."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detectors.base import Records
+from detectors.kernel import kernel
+from monitor.engine.aggregates.base import Floats, Ints
+from monitor.engine.grid import Grid
+from monitor.engine.open_buckets import SLICES, Closed
+from monitor.engine.pieces import pack, unpack
+from monitor.engine.watermarks import NEVER
+from sinks.times import MINUTE, SECOND
+
+# The learned `max_silence` is three times the stream's ordinary longest gap: the edge of the
+# top tenth of the peaks of 64 blocks, or a newer peak if that is higher.
+MARGIN = 3.0
+BLOCK = 24
+BLOCKS = 64
+# Until this many buckets have held events, no silence is unusual and a short one is covered.
+WARM_UP = 12
+YOUNG_LIMIT = 10  # buckets
+LONGEST_COVERED = 1440  # buckets: it bounds what any gap can cost
+
+_RECORD = np.dtype(
+    [(name, np.int64) for name in ("seen", "last_bucket", "last_event", "blocks")]
+    + [("ordinary_gap", np.float64), ("block_peak", np.float64), ("peaks", np.float64, BLOCKS)]
+)
+
+
+class Settled(NamedTuple):
+    """Closed buckets that hold events."""
+
+    buckets: Ints
+    coverage: Floats
+    empty_before: Ints  # how many empty buckets just before it were covered
+
+
+class Gaps(NamedTuple):
+    """The silence that ends at each slice with events."""
+
+    since: Ints
+    until: Ints
+    last_events: Ints  # of that slice
+    allowed: Floats  # a longer silence is unusual
+
+
+@kernel
+def _max_silence(own: Any, width: int, configured: int) -> float:
+    if configured:
+        return float(configured)
+    least = YOUNG_LIMIT * width if own.seen < WARM_UP else width / SLICES
+    return float(max(MARGIN * max(own.ordinary_gap, own.block_peak), least))
+
+
+@kernel
+def _allowed_silence(own: Any, width: int, configured: int) -> float:
+    """A learned limit can be a fraction of a second, which is not worth an alarm."""
+    if configured:
+        return float(configured)
+    if own.seen < WARM_UP:
+        return np.inf
+    return max(_max_silence(own, width, 0), min(max(width, 10 * SECOND), MINUTE))
+
+
+@kernel
+def _learn(own: Any, bucket: int, longest_gap: float) -> None:
+    if own.seen and bucket // BLOCK != own.last_bucket // BLOCK:
+        own.peaks[own.blocks % BLOCKS] = own.block_peak
+        own.blocks += 1
+        peaks = np.sort(own.peaks[: own.blocks])
+        own.ordinary_gap = max(peaks[-1 - len(peaks) // 10], own.block_peak)
+        own.block_peak = 0.0
+    own.block_peak = max(own.block_peak, longest_gap)
+    own.seen, own.last_bucket = own.seen + 1, bucket
+
+
+@kernel
+def _settle(
+    state: Records,
+    settled: Settled,
+    gaps: Gaps,
+    edges: tuple[Ints, Ints],
+    width: int,
+    configured: int,
+    final: bool,
+) -> None:
+    own, at = state[0], 0
+    for row, bucket in enumerate(settled.buckets):
+        start, end = edges[0][row], edges[1][row]
+        limit = _max_silence(own, width, configured)
+        allowed = _allowed_silence(own, width, configured)
+        longest_covered = min(limit, LONGEST_COVERED * width)
+        unobserved, longest_gap = 0, 0
+        while at < len(gaps.until) and gaps.until[at] < end:
+            is_first = own.seen == 0 and at == 0
+            since = gaps.until[at] if is_first else own.last_event
+            gap = gaps.until[at] - since
+            if is_first or gap > longest_covered:
+                unobserved += gaps.until[at] - (start if is_first else max(since, start))
+            elif since < start:
+                settled.empty_before[row] = bucket - own.last_bucket - 1
+            gaps.since[at], gaps.allowed[at] = since, allowed
+            longest_gap, own.last_event = max(longest_gap, gap), gaps.last_events[at]
+            at += 1
+        # The next event is not final yet, so only the silence up to the bucket's end counts.
+        if end - own.last_event > limit or (final and row == len(settled.buckets) - 1):
+            unobserved += end - own.last_event
+        settled.coverage[row] = 1 - unobserved / (end - start)
+        _learn(own, bucket, min(longest_gap, limit))  # An outage teaches no more than the limit.
+
+
+class Coverage:
+    def __init__(self, grid: Grid, max_silence: int | None) -> None:
+        self._grid = grid
+        self._configured = max_silence or 0
+        self._state: NDArray[Any] = np.zeros(1, _RECORD)
+
+    def settle(self, closed: Closed, final: bool) -> tuple[Settled, Gaps]:
+        """`final` says that the stream ends with these buckets."""
+        buckets = np.unique(closed.firsts.buckets)
+        settled = Settled(buckets, np.empty(len(buckets)), np.zeros_like(buckets))
+        firsts, lasts = closed.firsts.values.astype(np.int64), closed.lasts.values.astype(np.int64)
+        gaps = Gaps(np.empty_like(firsts), firsts, lasts, np.empty(len(firsts)))
+        edges = self._grid.starts(buckets), self._grid.starts(buckets + 1)
+        _settle(self._state, settled, gaps, edges, self._grid.width, self._configured, final)
+        return settled, gaps
+
+    @property
+    def last_event(self) -> int:
+        """The newest event time in a closed bucket."""
+        return int(self._state["last_event"][0]) if self._state["seen"][0] else NEVER
+
+    @property
+    def allowed_silence(self) -> float:
+        return _allowed_silence(self._state[0], self._grid.width, self._configured)
+
+    def checkpoint(self) -> bytes:
+        return pack(self._state)
+
+    def restore(self, piece: bytes) -> None:
+        self._state = unpack(piece)

@@ -1,0 +1,162 @@
+"""One monitor's engine.
+
+What comes out depends only on each partition's events and on what the driver says of idleness:
+not on batch sizes, on how partitions interleave, or on restarts.
+"""
+
+from collections.abc import Collection, Iterable, Iterator
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from monitor.config.models import Monitor
+from monitor.engine.aggregates import AGGREGATES
+from monitor.engine.alarms import AlarmWriter
+from monitor.engine.coverage import Coverage
+from monitor.engine.definitions import metric_definitions, stream_definition
+from monitor.engine.events import Events
+from monitor.engine.grid import Grid
+from monitor.engine.open_buckets import OpenBuckets
+from monitor.engine.pieces import ChangedPieces, Pieces, pack, unpack
+from monitor.engine.series_watch import SeriesWatch
+from monitor.engine.silences import StreamSilence
+from monitor.engine.watermarks import NEVER, Watermarks
+from sinks.records import Alarm, BucketRows, Changes
+
+STATE_FORMAT = 1
+_MANY_OPEN_ROWS = 500_000
+
+
+class Engine:
+    """Each method that yields changes must be read to its end before the next call."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
+        self._grid = grid = Grid(monitor.bucket, monitor.timezone)
+        aggregates = {name: AGGREGATES[metric.agg] for name, metric in monitor.metrics.items()}
+        writer = AlarmWriter(monitor)
+        self.watermarks = Watermarks(monitor.lateness)
+        self._open = OpenBuckets(aggregates, grid.width)
+        self._coverage = Coverage(grid, monitor.max_silence)
+        self._silence = StreamSilence(writer, grid)
+        self._series = SeriesWatch(monitor, aggregates, grid, writer)
+        self._first_open = NEVER  # the bucket after the last closed one that held events
+
+    def add(self, partition: int, events: Events) -> NDArray[np.bool_]:
+        """Folds events into their buckets, except the late ones, which it marks."""
+        if not len(events):
+            return np.zeros(0, np.bool_)
+        watermarks = self.watermarks.advance(partition, events.times)
+        buckets = self._grid.buckets(events.times)
+        late = (self._grid.starts(buckets + 1) <= watermarks) | (buckets < self._first_open)
+        if late.any():
+            events, buckets = events.take(~late), buckets[~late]
+        self._open.add(events, buckets)
+        return late
+
+    def running_ahead(self, partitions: Collection[int]) -> set[int]:
+        """The partitions to stop reading for now, so that catching up takes bounded memory."""
+        if self._open.size < _MANY_OPEN_ROWS:
+            return set()
+        progress = {partition: self.watermarks.progress(partition) for partition in partitions}
+        lead = 2 * self._grid.width + self._monitor.lateness
+        return {at for at, own in progress.items() if own > min(progress.values()) + lead}
+
+    def settle(self) -> Iterator[Changes]:
+        """Closes the buckets that every active partition has passed."""
+        return self._close_until(self.watermarks.stream_progress - self._monitor.lateness)
+
+    def tick(self, silent_for: int, now: int) -> Iterator[Changes]:
+        """Every partition is idle, and no event has come for so long."""
+        progress = self.watermarks.stream_progress
+        if progress == NEVER:
+            return
+        present = max(progress, min(progress + silent_for, now)) - self._monitor.lateness
+        yield from self._close_until(present)
+        last_event = max(progress, self._coverage.last_event)
+        yield _changed(self._silence.tick(last_event, present, self._coverage.allowed_silence))
+
+    def finish(self) -> Iterator[Changes]:
+        """The stream has ended: closes every bucket."""
+        return self._close_before(-NEVER, final=True)
+
+    def _close_until(self, watermark: int) -> Iterator[Changes]:
+        if watermark > NEVER:
+            yield from self._close_before(self._grid.bucket_of(watermark), final=False)
+
+    def _close_before(self, bucket: int, final: bool) -> Iterator[Changes]:
+        if not (self._open.buckets < bucket).any():
+            return
+        closed = self._open.close_before(bucket)
+        settled, gaps = self._coverage.settle(closed, final)
+        self._first_open = int(settled.buckets[-1]) + 1
+        yield _changed(self._silence.review(gaps, final))
+        yield from self._series.close(closed, settled)
+
+    def checkpoint(self) -> ChangedPieces:
+        """The pieces of state that changed since the last checkpoint."""
+        head = {
+            "format": STATE_FORMAT,
+            "stream": stream_definition(self._monitor),
+            "metrics": metric_definitions(self._monitor),
+            "valid_from": self._series.valid_from,
+            "first_open": self._first_open,
+            "closed_until": self._closed_until,
+            "watermarks": self.watermarks.checkpoint(),
+            "coverage": self._coverage.checkpoint(),
+            "silence": self._silence.checkpoint(),
+        }
+        changed = self._open.checkpoint(self._first_open) | {"engine": pack(head)}
+        return changed | self._series.checkpoint(self._first_open)
+
+    def restore(self, pieces: Pieces, open_alarms: Iterable[Alarm]) -> tuple[Changes, list[str]]:
+        """Carries on from stored state. Then `relearn` the buckets from `needs_buckets_from`.
+
+        Gives what an edited config changes, and the settings whose history starts again.
+        """
+        if "engine" not in pieces:
+            return Changes(), []
+        head = unpack(pieces["engine"])
+        stream, metrics = stream_definition(self._monitor), metric_definitions(self._monitor)
+        if edited := [name for name, value in stream.items() if head["stream"][name] != value]:
+            expired = (_expired(alarm, head["closed_until"]) for alarm in open_alarms)
+            changes = _changed(expired)
+            changes.state = dict.fromkeys(pieces)
+            return changes, edited
+        self._first_open = head["first_open"]
+        self.watermarks.restore(head["watermarks"])
+        self._coverage.restore(head["coverage"])
+        self._silence.restore(head["silence"])
+        before = head["metrics"]
+        redefined = {name for name in metrics | before if metrics.get(name) != before.get(name)}
+        self._open.restore(pieces, self._first_open, redefined)
+        untouched = int(self._open.buckets.max(initial=self._first_open - 1)) + 1
+        for name in metrics:
+            self._series.valid_from[name] = (
+                untouched if name in redefined else head["valid_from"][name]
+            )
+        changes = self._series.restore(pieces, redefined, head["closed_until"])
+        return changes, [f"metrics.{name}" for name in metrics if name in redefined]
+
+    def relearn(self, rows: BucketRows) -> None:
+        """Teaches the detectors stored buckets, in time order. It changes no alarm."""
+        self._series.relearn(rows)
+
+    @property
+    def needs_buckets_from(self) -> int | None:
+        """The time of the oldest bucket that a restart reads again. Retention must keep it."""
+        bucket = self._series.needs_buckets_from()
+        return None if bucket is None else self._grid.start_of(bucket)
+
+    @property
+    def _closed_until(self) -> int:
+        return NEVER if self._first_open == NEVER else self._grid.start_of(self._first_open)
+
+
+def _changed(alarms: Iterable[Alarm]) -> Changes:
+    return Changes(alarms={alarm.id: alarm for alarm in alarms})
+
+
+def _expired(alarm: Alarm, closed_until: int) -> Alarm:
+    return replace(alarm, ended_at=max(closed_until, alarm.raised_at), resolution="expired")

@@ -1,0 +1,170 @@
+"""Everything that happens for each series once its buckets have closed."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from detectors import DETECTORS
+from monitor.config.models import Monitor
+from monitor.engine.aggregates import Aggregate
+from monitor.engine.aggregates.base import Ints
+from monitor.engine.alarms import AlarmWriter
+from monitor.engine.anomalies import Anomalies, JudgedRows
+from monitor.engine.coverage import Settled
+from monitor.engine.detection import Detection
+from monitor.engine.grid import Grid
+from monitor.engine.metric_values import MetricValues, Values
+from monitor.engine.open_buckets import Closed
+from monitor.engine.pieces import ChangedPieces, Pieces
+from monitor.engine.roster import Change, RollCall, Roster, Rules
+from monitor.engine.silences import SeriesSilences
+from monitor.engine.summaries import Summary
+from monitor.engine.timeline import Stretch, stretches
+from monitor.engine.watermarks import NEVER
+from sinks.records import Alarm, BucketRows, Changes, Reject
+from sinks.times import DAY, format_time
+
+_POINTS_AT_ONCE = 500_000
+_REJECTS_AT_ONCE = 20
+
+
+class SeriesWatch:
+    def __init__(
+        self, monitor: Monitor, aggregates: Mapping[str, Aggregate], grid: Grid, writer: AlarmWriter
+    ) -> None:
+        self._monitor, self._grid = monitor, grid
+        forget_after = monitor.forget_after or max(3 * DAY, 1000 * grid.width)
+        self._forget_after = -(-forget_after // grid.width)
+        counted = [name for name, how in aggregates.items() if how.zero_without_events]
+        # A series that stops shows as a drop in such a metric, and must not alarm twice.
+        self._sees_a_stop = any(
+            not (metric := monitor.metrics[name]).where and metric.direction != "up"
+            for name in counted
+        )
+        rules = Rules(monitor.max_series, monitor.min_coverage, self._forget_after, bool(counted))
+        self._roster = Roster(rules)
+        self._values = MetricValues(aggregates)
+        methods = [*DETECTORS, *dict.fromkeys(monitor.learners)]
+        self._detections = {
+            name: Detection(name, metric, methods, self._roster, monitor.min_coverage)
+            for name, metric in monitor.metrics.items()
+        }
+        self._anomalies = Anomalies(writer, self._roster, methods)
+        self._silences = SeriesSilences(writer)
+        # By metric: the first bucket that was summarized whole under today's definition.
+        self.valid_from = dict.fromkeys(monitor.metrics, NEVER)
+
+    def close(self, closed: Closed, settled: Settled) -> Iterator[Changes]:
+        series = len(self._roster) + len(np.unique(closed.cells.keys))
+        length = _POINTS_AT_ONCE // max(1, series * len(self._detections))
+        metrics = {
+            name: summary.take(np.argsort(summary.buckets, kind="stable"))
+            for name, summary in closed.metrics.items()
+        }
+        for stretch in stretches(settled, min(max(length, 1), self._forget_after)):
+            cells = _within(closed.cells, stretch)
+            roll = self._roster.call(stretch, cells, closed.series_names)
+            summaries = {name: _within(summary, stretch) for name, summary in metrics.items()}
+            changes = self._judge(stretch, cells, summaries, roll)
+            self._turn_away(changes, cells, roll, closed.series_names)
+            changes.alarms |= {alarm.id: alarm for alarm in self._heed_notices(stretch, roll)}
+            changes.closed_until = self._grid.start_of(int(stretch.buckets[-1]) + 1)
+            yield changes
+
+    def _judge(
+        self, stretch: Stretch, cells: Summary, summaries: Mapping[str, Summary], roll: RollCall
+    ) -> Changes:
+        changes, judgements = Changes(), {}
+        buckets, coverage = stretch.buckets[roll.steps], stretch.coverage[roll.steps]
+        starts = self._grid.starts(stretch.buckets)[roll.steps]
+        slots, series = np.unique(roll.slots, return_inverse=True)
+        names = list(map(self._roster.names.__getitem__, slots.tolist()))
+        for name, detection in self._detections.items():
+            values, events = self._values.compute(name, summaries[name], cells, roll)
+            values[(events == 0) & (coverage < self._monitor.min_coverage)] = np.nan
+            values[buckets < self.valid_from[name]] = np.nan
+            judgements[name] = detection.judge(roll.slots, Values(values, events), coverage)
+            kept = np.flatnonzero((events > 0) | ~np.isnan(values))
+            columns = series[kept], starts[kept], values[kept], events[kept], coverage[kept]
+            changes.buckets.append(BucketRows(name, names, *columns))
+        rows = JudgedRows(
+            roll.slots,
+            starts,
+            known_at=self._grid.starts(stretch.settled_by + 1)[roll.steps],
+            events=np.append(cells.counts, 0)[roll.cells],
+            muted=(roll.newcomers > 0) & bool(self._monitor.by),
+            metrics=judgements,
+        )
+        changes.alarms = {alarm.id: alarm for alarm in self._anomalies.follow(rows)}
+        return changes
+
+    def _turn_away(
+        self, changes: Changes, cells: Summary, roll: RollCall, names: Mapping[int, str]
+    ) -> None:
+        """Events were accepted as they came. Those of keys with no room move to `over_limit`."""
+        refused = np.ones(cells.size, np.bool_)
+        refused[roll.cells[roll.cells >= 0]] = False
+        if count := int(cells.counts[refused].sum()):
+            changes.totals = {"accepted": -count, "over_limit": count}
+            reason = f"over_limit: already watching max_series ({self._monitor.max_series}) series"
+            for cell in np.flatnonzero(refused)[:_REJECTS_AT_ONCE]:
+                start = format_time(self._grid.start_of(int(cells.buckets[cell])))
+                changes.rejects.append(Reject(f"bucket {start}", reason, names[cells.keys[cell]]))
+
+    def _heed_notices(self, stretch: Stretch, roll: RollCall) -> Iterator[Alarm]:
+        forgotten, start_of = [], self._grid.start_of
+        for change, slot, step, last_bucket in roll.notices:
+            if change == Change.ADMITTED:
+                continue
+            series, bucket = self._roster.names[slot], int(stretch.buckets[step])
+            edges = start_of(bucket), start_of(bucket + 1)
+            if change == Change.STOPPED and not self._sees_a_stop:
+                yield self._silences.begin(slot, series, start_of(last_bucket + 1), edges[1])
+            elif change == Change.RESUMED:
+                yield from self._silences.end(slot, series, edges, "recovered")
+            elif change == Change.FORGOTTEN:
+                yield from self._silences.end(slot, series, edges, "expired")
+                yield from self._anomalies.expire(slot, edges[1])
+                forgotten.append(slot)
+        if forgotten:
+            self._values.forget(np.array(forgotten))
+            for detection in self._detections.values():
+                detection.forget(np.array(forgotten))
+
+    def relearn(self, rows: BucketRows) -> None:
+        if detection := self._detections.get(rows.metric):
+            slots = self._roster.slots_of(rows.series_names)[rows.series]
+            known = np.flatnonzero(slots >= 0)
+            known = known[np.argsort(slots[known], kind="stable")]
+            values = Values(rows.values[known], rows.events[known])
+            buckets = self._grid.buckets(rows.starts[known])
+            detection.relearn(slots[known], buckets, values, rows.coverage[known])
+
+    def needs_buckets_from(self) -> int | None:
+        oldest = (detection.needs_buckets_from() for detection in self._detections.values())
+        return min((bucket for bucket in oldest if bucket is not None), default=None)
+
+    def checkpoint(self, first_open: int) -> ChangedPieces:
+        changed = self._roster.checkpoint() | self._values.checkpoint()
+        changed |= self._anomalies.checkpoint() | self._silences.checkpoint()
+        for detection in self._detections.values():
+            changed |= detection.checkpoint(first_open)
+        return changed
+
+    def restore(self, pieces: Pieces, redefined: set[str], closed_until: int) -> Changes:
+        """`redefined` names the metrics that changed or are gone since the pieces were stored."""
+        self._roster.restore(pieces)
+        self._values.restore(pieces, redefined)
+        self._anomalies.restore(pieces)
+        self._silences.restore(pieces)
+        stale = {name for name in pieces if name.startswith("detectors/")}
+        for name, detection in self._detections.items():
+            stale -= detection.restore({} if name in redefined else pieces, self.valid_from[name])
+        expired = self._anomalies.expire_metrics(redefined, closed_until)
+        return Changes(alarms={alarm.id: alarm for alarm in expired}, state=dict.fromkeys(stale))
+
+
+def _within(summary: Summary, stretch: Stretch) -> Summary:
+    """The summary must be sorted by bucket."""
+    edges: Ints = np.searchsorted(summary.buckets, (stretch.buckets[0], stretch.buckets[-1] + 1))
+    return summary.take(slice(*edges))

@@ -1,0 +1,34 @@
+"""The daemon: one worker for each monitor, until a signal or the end."""
+
+import asyncio
+import gc
+import signal
+
+from monitor.config.models import Config
+from monitor.service.clock import Clock
+from monitor.service.worker import Worker
+from sinks.sql.database import Database
+
+
+def run_daemon(config: Config, db: str, exit_at_end: bool) -> None:
+    # Each record is an object, and collecting that often would cost a third of the time.
+    gc.freeze()
+    gc.set_threshold(200_000)
+    with Database.open(db) as database:
+        asyncio.run(_run_workers(config, database, exit_at_end))
+
+
+async def _run_workers(config: Config, database: Database, exit_at_end: bool) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    workers = (
+        Worker(monitor, config.kafka, database, Clock(), stop, exit_at_end)
+        for monitor in config.monitors
+    )
+    tasks = [asyncio.create_task(worker.run()) for worker in workers]
+    await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
+    stop.set()  # If one has failed, the others commit before its error is raised.
+    for outcome in await asyncio.gather(*tasks, return_exceptions=True):
+        if isinstance(outcome, BaseException):
+            raise outcome
