@@ -65,7 +65,10 @@ def _infer(
     file = open_file(path)
     columns = {name: Column(values) for name, values in file.sample().items() if name}
     if not any(column.present.any() for column in columns.values()):
-        raise InputError(f"{path}: found no events. Give CSV, JSON Lines or Parquet, in UTF-8.")
+        raise InputError(
+            f"{path}: found no events. Give rows below a header, or one JSON object on each line "
+            "(an array of them is read from a .json file)."
+        )
     timelike = [name for name in columns if _holds_times(name, columns[name], time_format)]
     time = _named_column(path, time, columns) if time else _time_column(path, timelike, columns)
     reader = TimeReader(time_format, timezone, None if time_format else file.day_first(time))
@@ -132,7 +135,7 @@ def _first_times(path: Path, name: str, column: Column, reader: TimeReader) -> I
         example = _example(column.take(times == NO_TIME))
         raise InputError(
             f'{path}: cannot read "{example}" in "{name}" as a time from 1900 to 2200. Give its '
-            'pattern with --time-format, such as "%d/%m/%y %H:%M", or another column with --time.'
+            'pattern with --time-format, such as "%d/%m/%Y %H:%M", or another column with --time.'
         )
     return np.compress(times != NO_TIME, times)
 

@@ -25,13 +25,14 @@ def as_parquet(query, path):
     return path
 
 
-@pytest.fixture(params=["csv", "jsonl", "parquet"])
+@pytest.fixture(params=["csv", "jsonl", "json", "parquet"])
 def each_format(request, save, tmp_path):
     if request.param == "parquet":
         return as_parquet(f"FROM '{save(CSV)}'", tmp_path / "data.parquet")
     later = message(timestamp="2026-03-02T13:00:00Z", host="8")
-    content = CSV if request.param == "csv" else lines(message(host=7, value=1.5), later)
-    return save(content, f"data.{request.param}")
+    both = message(host=7, value=1.5), later
+    contents = {"csv": CSV, "jsonl": lines(*both), "json": b"[\n%s,\n%s\n]" % both}
+    return save(contents[request.param], f"data.{request.param}")
 
 
 def test_every_format_gives_the_same_events(each_format, save):
@@ -114,6 +115,7 @@ def test_progress_ends_at_one_and_an_event_knows_its_line(save, as_arrived):
         ("a.csv", b"timestamp,value,value\n2026-03-02,1,2\n", '2 columns are named "value"'),
         ("a.csv", CSV.replace("7", "Zürich").encode("latin-1"), "not UTF-8"),
         ("a.jsonl", b"nonsense\n", "a.jsonl:1: not valid JSON"),
+        ("a.json", b"[{}", "not a valid JSON array"),
         ("a.csv.gz", gzip.compress(CSV.encode(), mtime=0)[:-12], "cannot read"),
         ("a.parquet", b"PAR1 cut short", "not readable as Parquet"),
     ],

@@ -3,17 +3,23 @@
 from pathlib import Path
 
 from monitor.errors import InputError
-from monitor.sources.formats.base import EventFile, open_bytes
+from monitor.sources.formats.base import BYTE_ORDER_MARK, EventFile, open_bytes
 from monitor.sources.formats.delimited import DelimitedFile
+from monitor.sources.formats.json_array import JsonArrayFile
 from monitor.sources.formats.json_lines import JsonLinesFile
 
-_JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
-_TABLE_SUFFIXES = {".csv", ".tsv"}
+_BY_SUFFIX: dict[str, type[EventFile]] = {
+    ".csv": DelimitedFile,
+    ".tsv": DelimitedFile,
+    ".jsonl": JsonLinesFile,
+    ".ndjson": JsonLinesFile,
+}
+_BY_FIRST_BYTE: dict[bytes, type[EventFile]] = {b"{": JsonLinesFile, b"[": JsonArrayFile}
 
 
 def open_file(path: Path) -> EventFile:
     with open_bytes(path) as (stream, _):
-        start = stream.read(4096).removeprefix(b"\xef\xbb\xbf").lstrip()
+        start = stream.read(4096).removeprefix(BYTE_ORDER_MARK).lstrip()
     if not start:
         raise InputError(f"{path}: the file is empty.")
     if start.startswith(b"PAR1"):
@@ -21,6 +27,5 @@ def open_file(path: Path) -> EventFile:
 
         return ParquetFile(path)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix in _JSON_SUFFIXES or (suffix not in _TABLE_SUFFIXES and start[:1] in b"{["):
-        return JsonLinesFile(path)
-    return DelimitedFile(path)
+    kind = _BY_SUFFIX.get(suffix) or _BY_FIRST_BYTE.get(start[:1], DelimitedFile)
+    return kind(path)

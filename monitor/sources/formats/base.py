@@ -15,6 +15,7 @@ from monitor.sources.fields import describe_missing, field_uses, matching_names
 from monitor.sources.projection import Records
 
 SAMPLE_ROWS = 1000
+BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
 @dataclass(frozen=True)

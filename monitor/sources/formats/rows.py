@@ -8,6 +8,7 @@ import io
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import compress, islice
 from operator import itemgetter
 from pathlib import Path
@@ -25,7 +26,7 @@ _BLOCK_CHARACTERS = 2**19
 
 @dataclass(frozen=True)
 class Rows:
-    cells: list[list[str]]  # Each row is at least as wide as the header.
+    cells: list[tuple[str, ...]]  # Each row is at least as wide as the header.
     lines: list[int]
     unreadable: dict[int, str]
     progress: float
@@ -63,12 +64,14 @@ def read_rows(path: Path, layout: Layout) -> Iterator[Rows]:
         done = len(list(islice(text, layout.lines_to_skip)))
         block = list(islice(text, SAMPLE_ROWS))
         while block:
-            cells, starts, broken = _split(block, text, layout.separator, f"{path}", done)
+            cells, starts, broken = _split(block, text, layout.separator, path, done)
             filled = list(map(any, cells))
             cells, lines = list(compress(cells, filled)), list(compress(starts, filled))
             unreadable = _even_out(cells, len(layout.names))
             if broken:
-                quotes = "a quote is not closed, or text follows it"
+                quotes = (
+                    "a quote is not closed, text follows a closing quote, or a cell is too long"
+                )
                 unreadable |= {row: quotes for row, line in enumerate(lines) if line in broken}
             yield Rows(cells, lines, unreadable, progress())
             done += len(block)
@@ -76,15 +79,16 @@ def read_rows(path: Path, layout: Layout) -> Iterator[Rows]:
 
 
 def _split(
-    block: list[str], rest: TextIO, separator: str, path: str, done: int
-) -> tuple[list[list[str]], list[int], set[int]]:
+    block: list[str], rest: TextIO, separator: str, path: Path, done: int
+) -> tuple[list[tuple[str, ...]], list[int], set[int]]:
     """The rows, their first lines, and the lines whose quotes are broken.
 
     A quoted cell that runs past the block takes more lines from `rest` into it.
     """
-    dialect = {"delimiter": separator, "skipinitialspace": True, "strict": True}
+    split = partial(csv.reader, delimiter=separator, skipinitialspace=True, strict=True)
     try:
-        cells = list(csv.reader(block, **dialect))  # type: ignore[arg-type]
+        # Tuples of text drop out of the garbage collector's rounds; lists would not.
+        cells = list(map(tuple, split(block)))
         if len(cells) == len(block):
             return cells, list(range(done + 1, done + 1 + len(block))), set()
     except csv.Error:
@@ -96,24 +100,24 @@ def _split(
             block.append(line)
             yield line
 
-    reader = csv.reader(lines(), **dialect)  # type: ignore[arg-type]
+    reader = split(lines())
     cells, starts, broken = [], [], set()
     while (before := reader.line_num) < len(block):
         starts.append(done + before + 1)
         try:
-            cells.append(next(reader))
+            cells.append(tuple(next(reader)))
         except csv.Error:
             if reader.line_num > before + 1:
                 raise InputError(
                     f"{path}:{starts[-1]}: a quote opens here and is not properly closed, so the "
                     'rows after it cannot be told apart. Close it, or write it as "".'
                 ) from None
-            cells.append([block[before].rstrip()])
+            cells.append((block[before].rstrip(),))
             broken.add(starts[-1])
     return cells, starts, broken
 
 
-def _even_out(cells: list[list[str]], width: int) -> dict[int, str]:
+def _even_out(cells: list[tuple[str, ...]], width: int) -> dict[int, str]:
     """Pads short rows, and says which rows may have their cells in the wrong columns."""
     unreadable = {}
     widths = np.fromiter(map(len, cells), np.int64, len(cells))
@@ -122,5 +126,5 @@ def _even_out(cells: list[list[str]], width: int) -> dict[int, str]:
         extra = "".join(cells[row][width:]).lstrip(" -+.")
         if widths[row] < width or extra[:1].isdigit():
             unreadable[row] = f"the header has {width} cells, and this row has {widths[row]}"
-            cells[row] += [""] * (width - len(cells[row]))
+            cells[row] += ("",) * (width - len(cells[row]))
     return unreadable
