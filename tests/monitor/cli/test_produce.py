@@ -113,7 +113,7 @@ def test_a_message_that_is_too_large_is_explained(produce, tmp_path, destination
 def test_an_unreachable_broker_is_named_without_a_traceback(produce):
     address = f"127.0.0.1:{free_ports(1)[0]}"
     done = produce("one.jsonl", "--topic", "t", "--bootstrap-servers", address)
-    assert done.returncode == 2
+    assert done.returncode == 1
     assert f"Cannot connect to Kafka at {address}" in done.stderr
     assert "Traceback" not in done.stderr
 

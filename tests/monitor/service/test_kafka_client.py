@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from monitor.config.kafka import Kafka
-from monitor.errors import InputError
+from monitor.errors import InputError, KafkaUnavailable
 from monitor.service.kafka_client import client_settings
 from monitor.service.produce import has_messages, open_topic
 
@@ -66,14 +66,14 @@ def test_a_client_certificate_with_an_encrypted_key_is_accepted(secured, keys, t
 def test_sasl_over_tls_takes_the_right_password_only(secured, keys, topic):
     settings = {"bootstrap_servers": secured["SASL_SSL"], "tls": {"ca_file": keys / "cert.pem"}}
     assert round_trip(topic, **settings, sasl={"username": "sapma", "password": PASSWORD})
-    with pytest.raises(InputError, match='"sasl" settings') as refusal:
+    with pytest.raises(KafkaUnavailable, match='"sasl" settings') as refusal:
         round_trip(topic, **settings, sasl={"username": "sapma", "password": "mistyped"})
     assert "mistyped" not in str(refusal.value)
 
 
 def test_a_broker_that_no_trusted_ca_signed_is_refused(secured, topic):
     sasl = {"username": "sapma", "password": PASSWORD}
-    with pytest.raises(InputError, match='"tls"'):
+    with pytest.raises(KafkaUnavailable, match='"tls"'):
         round_trip(topic, bootstrap_servers=secured["SASL_SSL"], tls=True, sasl=sasl)
 
 
