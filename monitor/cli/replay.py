@@ -93,9 +93,8 @@ def run_jobs(jobs: Sequence["Job"], db: str | None) -> list["Replayed"]:
             )
     totals = sum((result.totals for result in results), Counter[str]())
     series, alarms = (sum(len(r.spans) for r in results), sum(len(r.alarms) for r in results))
-    say(
-        f"Replayed {describe_totals(totals)} in {series:,} series: {alarms:,} alarm{'s' * (alarms != 1)}."
-    )
+    found = f"{alarms:,} alarm{'s' * (alarms != 1)}"
+    say(f"Replayed {describe_totals(totals)} in {series:,} series: {found}.")
     return results
 
 

@@ -13,6 +13,16 @@ class _Handler(logging.Handler):
     def __init__(self, timed: bool) -> None:
         super().__init__()
         self._timed = timed
+        self._told: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        """aiokafka logs every retry. Only why a connection failed is not in its exceptions."""
+        if not record.name.startswith("aiokafka"):
+            return True
+        message = record.getMessage()
+        if is_news := message.startswith("Unable connect") and message not in self._told:
+            self._told.add(message)
+        return is_news
 
     def emit(self, record: logging.LogRecord) -> None:
         stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created))
@@ -34,8 +44,6 @@ def log_to_stderr(timed: bool = False) -> None:
     logging.basicConfig(handlers=[_Handler(timed)], level=logging.WARNING, force=True)
     for package in ("monitor", "detectors", "sinks"):
         logging.getLogger(package).setLevel(logging.INFO)
-    # It logs every retry. What matters reaches us as an error, and is told once.
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
 
 
 @contextmanager

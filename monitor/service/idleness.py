@@ -12,23 +12,22 @@ class Idleness:
 
     def __init__(self, partitions: Iterable[int], now: int) -> None:
         self._quiet_since = dict.fromkeys(partitions, now)
-        self._all_idle = False
+        self.idle: set[int] = set()
 
     def heard(self, partitions: Collection[int], now: int) -> None:
         if partitions and self._all_idle:
-            self.doubt(now)  # The others may have a backlog that is only a moment behind.
+            partitions = list(self.idle)  # The others may have a backlog only a moment behind.
         self._quiet_since |= dict.fromkeys(partitions, now)
+        self.idle.difference_update(partitions)
 
-    def doubt(self, now: int) -> None:
-        """Nothing is known of any partition: each must prove its silence again."""
-        self._quiet_since, self._all_idle = dict.fromkeys(self._quiet_since, now), False
-
-    def review(self, at_end: Collection[int], now: int) -> set[int]:
-        """The idle ones, given those that the broker has just shown to be read to their end."""
+    def review(self, at_end: Collection[int], now: int) -> None:
+        """The broker has just shown these partitions, and no others, to be read to their end."""
         self._quiet_since |= dict.fromkeys(self._quiet_since.keys() - at_end, now)
-        idle = {at for at in at_end if now - self._quiet_since[at] >= IDLE_AFTER}
-        self._all_idle = len(idle) == len(self._quiet_since)
-        return idle
+        self.idle = {at for at in at_end if now - self._quiet_since[at] >= IDLE_AFTER}
 
     def all_silent_for(self, now: int) -> int | None:
         return now - max(self._quiet_since.values()) if self._all_idle else None
+
+    @property
+    def _all_idle(self) -> bool:
+        return len(self.idle) == len(self._quiet_since)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
-from aiokafka.errors import KafkaConnectionError, KafkaError
+from aiokafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRangeError
 
 from monitor.config.kafka import Kafka
 from monitor.errors import InputError, did_you_mean
@@ -16,14 +16,19 @@ from monitor.service.kafka_client import client_settings, unreachable
 Offsets = dict[int, int]  # by partition
 _POLL_MS = 200
 _ANSWER_SECONDS = 5
+_LEAVE_SECONDS = 2
+
+
+class MissingTopic(InputError):
+    """Whatever creates the topic may yet do so."""
 
 
 class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, kafka: Kafka, monitor: str, topic: str) -> None:
         self._kafka, self._monitor, self._topic = kafka, monitor, topic
         self.partitions: set[int] = set()
-        self.is_standing_by = False
-        self.needs_seek = False  # Until then every partition is paused.
+        self._is_started = self.is_standing_by = False
+        self.needs_seek = False  # Until then, no record or position can be trusted.
         self._consumer = AIOKafkaConsumer(
             **client_settings(kafka),
             client_id="sapma",
@@ -39,27 +44,28 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
             metadata_max_age_ms=30_000,
         )
 
-    async def join(self, patience_seconds: int) -> None:
-        """Waits so long for the topic, as whatever creates it may be starting too."""
+    async def join(self) -> None:
+        """Joins the monitor's group. After `MissingTopic` it may be called again."""
         try:
-            await self._consumer.start()
-        except KafkaConnectionError:
+            if not self._is_started:
+                await self._consumer.start()
+                self._is_started = True
+            topics = await self._consumer.topics()
+        except KafkaError:
             raise unreachable(self._kafka) from None
-        for waited in range(patience_seconds + 1):
-            if self._topic in (topics := await self._consumer.topics()):
-                self._consumer.subscribe([self._topic], listener=self)
-                return
-            if waited < patience_seconds:
-                await asyncio.sleep(1)
-        hint = did_you_mean(self._topic, sorted(topics)) if topics else "Create it first."
-        raise InputError(
-            f'monitor "{self._monitor}": Kafka has no topic "{self._topic}" '
-            f"that this client may see. {hint}"
-        )
+        if self._topic not in topics:
+            hint = did_you_mean(self._topic, sorted(topics)) if topics else "Create it first."
+            raise MissingTopic(
+                f'monitor "{self._monitor}": Kafka has no topic "{self._topic}" '
+                f"that this client may see. {hint}"
+            )
+        self._consumer.subscribe([self._topic], listener=self)
 
     async def leave(self) -> None:
-        with suppress(TimeoutError, KafkaError):
-            await asyncio.wait_for(self._consumer.stop(), _ANSWER_SECONDS)
+        # In a task of its own, since `stop` can raise the cancellation of one of its fetches.
+        stopping = asyncio.gather(self._consumer.stop(), return_exceptions=True)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(stopping, _LEAVE_SECONDS)
 
     def on_partitions_revoked(self, revoked: Any) -> None:
         self.partitions, self.is_standing_by = set(), False
@@ -85,10 +91,14 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def poll(self, partitions: Collection[int]) -> dict[int, list[ConsumerRecord]]:
         """With no partitions named, reads all that are not paused."""
-        with suppress(TimeoutError):
+        try:
             async with asyncio.timeout(1):  # `getmany` has no limit while the group rebalances.
                 places = self._places(partitions)
                 return _by_partition(await self._consumer.getmany(*places, timeout_ms=_POLL_MS))
+        except TimeoutError:
+            pass
+        except (NoOffsetForPartitionError, OffsetOutOfRangeError):
+            self.needs_seek = True  # Even a paused partition asks for its place in a new group.
         return {}
 
     async def positions(self) -> Offsets:

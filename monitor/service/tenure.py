@@ -34,7 +34,7 @@ class Tenure:
         self._monitor, self._clock, self._topic = monitor, clock, monitor.topic or ""
         self._shard = claim(database, monitor.name, 0, monitor.config_hash(), monitor.settings())
         self._decoder = MessageDecoder(monitor)
-        self.engine = Engine(monitor)
+        self._engine = Engine(monitor)
         self._idleness = Idleness((), 0)
         self._pending = self._restore()
         self._unanswered: Changes | None = None
@@ -47,7 +47,7 @@ class Tenure:
         self._prune_at = 0
 
     def _restore(self) -> Changes:
-        shard, engine = self._shard, self.engine
+        shard, engine = self._shard, self._engine
         changes, edited = engine.restore(shard.load_state(), shard.open_alarms())
         if edited:
             log.warning("%s: history starts again for %s.", shard.monitor, ", ".join(edited))
@@ -59,32 +59,39 @@ class Tenure:
 
     def start(self, offsets: Mapping[int, int]) -> None:
         """These partitions are about to be read from these offsets."""
-        self.engine.watermarks.expect(offsets)
-        self.engine.watermarks.wake()
+        self._engine.watermarks.expect(offsets)
+        self._engine.watermarks.wake()
         self._idleness = Idleness(offsets, self._clock.monotonic())
         self.move_to(offsets)
+        self.offsets = dict(offsets)  # A topic made anew may have fewer partitions.
 
     def move_to(self, offsets: Mapping[int, int]) -> None:
         moved = {at: offset for at, offset in offsets.items() if self.offsets.get(at) != offset}
         self._pending.offsets |= {(self._topic, at): offset for at, offset in moved.items()}
         self.offsets |= moved
 
-    def read(self, fetched: Mapping[int, Sequence[Record]]) -> None:
-        for partition, records in fetched.items():
-            self._read_partition(partition, records)
-        self._idleness.heard(fetched, self._clock.monotonic())
-        self._keep(self.engine.settle())
+    def worth_reading(self, partitions: set[int]) -> set[int]:
+        """All but those that run far ahead. An idle one is behind nobody: it may never move."""
+        return partitions - self._engine.running_ahead(partitions - self._idleness.idle)
 
-    def _read_partition(self, partition: int, records: Sequence[Record]) -> None:
+    def read(self, fetched: Mapping[int, Sequence[Record]]) -> None:
+        # Invalid records tell no time, so a partition that has only those counts as silent.
+        heard = [at for at, records in fetched.items() if self._read_partition(at, records)]
+        self._idleness.heard(heard, self._clock.monotonic())
+        self._keep(self._engine.settle())
+
+    def _read_partition(self, partition: int, records: Sequence[Record]) -> int:
+        """Returns how many of the records are valid."""
         payloads = list(map(attrgetter("value"), records))
         batch = self._decoder.decode(
             payloads,
             position=lambda at: f"{self._topic}[{partition}]@{records[at].offset}",
             latest=self._clock.now() + self._monitor.max_future,
         )
-        self._pending.extend(take_in(self.engine, partition, batch))
+        self._pending.extend(take_in(self._engine, partition, batch))
         self.move_to({partition: records[-1].offset + 1})
         self._check_fields(payloads)
+        return len(batch.events)
 
     def _check_fields(self, payloads: list[bytes | None]) -> None:
         if self._unsampled is not None:
@@ -97,18 +104,19 @@ class Tenure:
     def review(self, at_end: Collection[int], may_tick: bool) -> None:
         """The broker has just confirmed that these partitions are read to their end."""
         now, monotonic = self._clock.now(), self._clock.monotonic()
-        idle, watermarks = self._idleness.review(at_end, monotonic), self.engine.watermarks
+        self._idleness.review(at_end, monotonic)
+        watermarks = self._engine.watermarks
         watermarks.wake()
         for partition in at_end:
-            watermarks.caught_up(partition, now, partition in idle)
-        self._keep(self.engine.settle())
+            watermarks.caught_up(partition, now, partition in self._idleness.idle)
+        self._keep(self._engine.settle())
         if may_tick and (silent_for := self._idleness.all_silent_for(monotonic)) is not None:
-            self._keep(self.engine.tick(silent_for, now))
+            self._keep(self._engine.tick(silent_for, now))
 
     def stop_waiting_for(self, partitions: Iterable[int]) -> None:
         for partition in partitions:
-            self.engine.watermarks.set_idle(partition)
-        self._keep(self.engine.settle())
+            self._engine.watermarks.set_idle(partition)
+        self._keep(self._engine.settle())
 
     def _keep(self, stream: Iterable[Changes]) -> None:
         for changes in stream:
@@ -119,7 +127,7 @@ class Tenure:
         if self._unanswered is None:
             if self._pending == Changes() and not even_if_empty:
                 return Changes()
-            self._pending.state |= self.engine.checkpoint()
+            self._pending.state |= self._engine.checkpoint()
             self._unanswered, self._pending = self._pending, Changes()
         self._shard.commit(self._unanswered)
         stored, self._unanswered = self._unanswered, None
@@ -130,9 +138,7 @@ class Tenure:
         """One small step, right after a commit. It keeps what a restart would read."""
         if self._closed_until is None or self._clock.monotonic() < self._prune_at:
             return
-        before, needed = (
-            self._closed_until - self._monitor.retention,
-            self.engine.needs_buckets_from,
-        )
+        before = self._closed_until - self._monitor.retention
+        needed = self._engine.needs_buckets_from
         if not self._shard.prune(before if needed is None else min(before, needed)):
             self._prune_at = self._clock.monotonic() + MINUTE

@@ -17,7 +17,7 @@ from monitor.config.models import Monitor
 from monitor.errors import InputError
 from monitor.service.clock import Clock
 from monitor.service.narrator import Narrator
-from monitor.service.reader import Offsets, Reader
+from monitor.service.reader import MissingTopic, Offsets, Reader
 from monitor.service.tenure import Record, Tenure
 from sinks.errors import Fenced, StoreUnavailable
 from sinks.sql.database import Database
@@ -55,7 +55,7 @@ class Worker:
         while not self._stop.is_set():
             reader = Reader(self._kafka, self._monitor.name, self._monitor.topic or "")
             try:
-                await reader.join(0 if self._exit_at_end else _TOPIC_PATIENCE_SECONDS)
+                await self._join(reader)
                 await self._follow(reader)
                 self._narrator.close()
                 return
@@ -64,6 +64,18 @@ class Worker:
                 self._tenure = None
             finally:
                 await reader.leave()
+
+    async def _join(self, reader: Reader) -> None:
+        """Waits a little for the topic, as whatever creates it may be starting too."""
+        for waited in range(0 if self._exit_at_end else _TOPIC_PATIENCE_SECONDS):
+            with suppress(MissingTopic):
+                return await reader.join()
+            if not waited:
+                log.info('%s: waiting for the topic "%s".', self._monitor.name, self._monitor.topic)
+            await self._pause(1)
+            if self._stop.is_set():
+                return None
+        return await reader.join()
 
     async def _follow(self, reader: Reader) -> None:
         finished = False
@@ -95,9 +107,9 @@ class Worker:
             at_end = await reader.read_to_end(tenure.offsets)
             await asyncio.to_thread(tenure.stop_waiting_for, at_end)
             return True
-        if fetched := await reader.poll(unread - tenure.engine.running_ahead(unread)):
+        if fetched := await reader.poll(tenure.worth_reading(unread)):
             await asyncio.to_thread(tenure.read, self._before_ends(fetched))
-        if self._clock.monotonic() >= self._review_at:
+        if self._clock.monotonic() >= self._review_at and not reader.needs_seek:
             await self._review(reader, tenure)
         return False
 
