@@ -15,10 +15,10 @@ def run_daemon(config: Config, db: str, exit_at_end: bool) -> None:
     gc.freeze()
     gc.set_threshold(200_000)
     with Database.open(db) as database:
-        asyncio.run(_run_workers(config, database, exit_at_end))
+        asyncio.run(run_workers(config, database, exit_at_end))
 
 
-async def _run_workers(config: Config, database: Database, exit_at_end: bool) -> None:
+async def run_workers(config: Config, database: Database, exit_at_end: bool) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)

@@ -1,0 +1,95 @@
+import csv
+import io
+import json
+import sys
+
+import pytest
+
+from monitor.cli.app import main
+from sinks.times import format_time
+from tests.monitor.service.streams import WATCH, at, events, messages, totals
+
+
+@pytest.fixture
+def replay(tmp_path, monkeypatch, capsys):
+    """`sapma replay`, in a folder with a slow minute 400 in shop.csv and in shop.jsonl."""
+    monkeypatch.chdir(tmp_path)
+    readings = events(range(450), a_minute=1, slow=[400])
+    lines = [f"{format_time(time)},{json.loads(message)['ms']}\n" for time, message in readings]
+    (tmp_path / "shop.csv").write_text("when,ms\n" + "".join(lines))
+    (tmp_path / "shop.jsonl").write_bytes(b"\n".join(messages(range(450), slow=[400])))
+    (tmp_path / "sapma.yaml").write_text(json.dumps({"monitors": [WATCH]}))
+
+    def call(*arguments, exits=0):
+        monkeypatch.setattr(sys, "argv", ["sapma", "replay", *arguments])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        said = capsys.readouterr()
+        assert stop.value.code == exits, said.err
+        return said
+
+    return call
+
+
+def worst(said):
+    """Every line must be a record."""
+    first, *_ = [json.loads(line) for line in said.out.splitlines()]
+    return first["series"], first["metric"], first["raised_at"]
+
+
+def test_with_no_config_a_file_is_one_series_and_nothing_is_stored(replay, tmp_path):
+    before = set(tmp_path.iterdir())
+    said = replay("shop.csv", "--format", "jsonl")
+    assert worst(said) == ("shop", "ms", format_time(at(401)))
+    assert "when" in said.err
+    assert "Replayed 450 events" in said.err
+    assert set(tmp_path.iterdir()) == before
+
+
+def test_flags_replace_what_would_be_inferred(replay):
+    said = replay("shop.csv", "--bucket", "2m", "--time", "when", "--format", "csv")
+    assert next(csv.DictReader(io.StringIO(said.out)))["raised_at"] == format_time(at(402))
+
+
+def test_with_a_config_the_files_are_one_stream(replay, tmp_path):
+    lines = (tmp_path / "shop.jsonl").read_text().splitlines()
+    (tmp_path / "even.jsonl").write_text("\n".join(lines[::2]))
+    (tmp_path / "odd.jsonl").write_text("\n".join(lines[1::2]))
+    options = "--config", "sapma.yaml", "--format", "jsonl"
+    split = replay("odd.jsonl", "even.jsonl", *options)
+    assert worst(split) == ("shop", "latency", format_time(at(401)))
+    assert split.out == replay("shop.jsonl", *options).out
+
+
+def test_a_straggler_is_late_only_as_arrived(replay, tmp_path):
+    (tmp_path / "shop.jsonl").write_bytes(b"\n".join(messages([*range(1, 50), 0])))
+    assert "late" not in replay("shop.jsonl", "--config", "sapma.yaml").err
+    assert "4 late" in replay("shop.jsonl", "--config", "sapma.yaml", "--as-arrived").err
+
+
+def test_a_second_replay_replaces_the_first(replay, database_url):
+    replay("shop.csv", "--db", database_url)
+    replay("shop.csv", "--db", database_url)
+    assert totals(database_url) == {"accepted": 450}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        ("absent.csv", "absent.csv"),
+        ("shop.csv shop.jsonl", "Rename one"),
+        ("shop.csv --bucket soon", "soon"),
+        ("shop.csv --bucket 0s", "bucket"),
+        ("shop.csv --time wen", "when"),
+        ("shop.csv --timezone Europe/Pariss", "Europe/Paris"),
+        ("shop.csv --time-format %Q", "%Q"),
+        ("shop.csv --db nonsense", "sqlite:///"),
+        ("shop.csv --config absent.yaml", "cannot read the config"),
+        ("shop.csv --config sapma.yaml", "timestamp"),
+        ("shop.jsonl --config sapma.yaml --bucket 5m", 'Set "bucket" in sapma.yaml'),
+    ],
+)
+def test_bad_input_exits_2_with_advice_and_no_records(replay, arguments, advice):
+    said = replay(*arguments.split(), exits=2)
+    assert advice in said.err
+    assert said.out == ""

@@ -1,0 +1,191 @@
+"""The daemon's decisions, with a clock that the test moves and no broker."""
+
+from collections import deque
+from contextlib import ExitStack
+from types import SimpleNamespace
+
+import pytest
+
+from monitor.config.models import Monitor
+from monitor.engine.engine import Engine
+from monitor.service.tenure import Tenure
+from monitor.service.worker import REVIEW_EVERY
+from sinks.errors import Fenced, StoreUnavailable
+from sinks.sql.database import Database
+from sinks.sql.shards import Shard
+from sinks.times import SECOND
+from tests.monitor.service.streams import (
+    WATCH,
+    at,
+    closed_buckets,
+    events,
+    stored_alarms,
+    totals,
+)
+
+
+class Live:
+    """A tenure, with the test as its clock and its broker."""
+
+    def __init__(self, url, database, partitions=1, empty=0, **settings):
+        self.url, self._database, self.time = url, database, at(0)
+        self._monitor = Monitor.model_validate(WATCH | {"topic": "orders"} | settings)
+        self.partitions, self._used, self._sent = set(range(partitions + empty)), partitions, 0
+        self.restart()
+
+    def now(self):
+        return self.time
+
+    monotonic = now
+
+    def restart(self):
+        self.tenure = Tenure(self._monitor, self._database, self)
+        self.tenure.start({at: self.tenure.offsets.get(at, 0) for at in self.partitions})
+
+    def deliver(self, arriving, partition=None):
+        fetched = {}
+        for time, message in arriving:
+            place = self._sent % self._used if partition is None else partition
+            records = fetched.setdefault(place, [])
+            offset = self.tenure.offsets[place] + len(records)
+            records.append(SimpleNamespace(offset=offset, value=message))
+            self.time, self._sent = max(self.time, time), self._sent + 1
+        self.tenure.read(fetched)
+
+    def run_until(self, end, arriving=(), at_end=None):
+        """Each event arrives at its own time, and the broker is asked as often as a worker asks."""
+        waiting = deque(arriving)
+        while self.time < end:
+            self.time += REVIEW_EVERY
+            while waiting and waiting[0][0] <= self.time:
+                self.deliver([waiting.popleft()])
+            self.tenure.review(self.partitions if at_end is None else at_end, may_tick=True)
+        self.tenure.commit()
+
+    def alarms(self, kind="ANOMALY"):
+        return [alarm for alarm in stored_alarms(self.url) if alarm.kind == kind]
+
+
+@pytest.fixture
+def make_live(tmp_path):
+    def make(name="sapma", **settings):
+        url = f"sqlite:///{tmp_path / name}.db"
+        return Live(url, stack.enter_context(Database.open(url)), **settings)
+
+    with ExitStack() as stack:
+        yield make
+
+
+@pytest.mark.parametrize("goes_on", [False, True], ids=["then silence", "then more"])
+@pytest.mark.parametrize(("partitions", "empty"), [(1, 0), (3, 0), (3, 1)])
+@pytest.mark.parametrize("a_minute", [1, 120], ids=["sparse", "busy"])
+def test_an_alarm_is_stored_once_its_bucket_and_lateness_have_passed(
+    make_live, a_minute, partitions, empty, goes_on
+):
+    live = make_live(partitions=partitions, empty=empty)
+    live.deliver(events(range(400), a_minute))
+    coming = events(range(400, 402 if goes_on else 401), a_minute, slow=[400])
+    due = at(401) + 10 * SECOND
+
+    live.run_until(due - SECOND, coming)
+    assert not [alarm for alarm in live.alarms() if alarm.raised_at == at(401)]
+    live.run_until(due + 2 * SECOND, [event for event in coming if event[0] > live.time])
+    assert [alarm for alarm in live.alarms() if alarm.raised_at == at(401)]
+    assert set(totals(live.url)) == {"accepted"}
+
+
+def test_a_silent_stream_is_one_no_data_alarm(make_live):
+    live = make_live(partitions=2)
+    live.deliver(events(range(100)))
+    live.run_until(at(130))
+    assert [alarm.ended_at for alarm in live.alarms("NO_DATA")] == [None]
+
+
+def test_a_partition_that_lags_holds_its_buckets_open(make_live):
+    live = make_live(partitions=2)
+    live.deliver(events(range(100)), partition=0)
+    live.run_until(at(130), at_end={0})
+    assert (closed_buckets(live.url), stored_alarms(live.url)) == (0, [])
+
+    live.deliver(events(range(100)), partition=1)
+    live.run_until(at(131))
+    assert totals(live.url) == {"accepted": 800}
+
+
+def test_time_without_a_broker_is_not_silence(make_live):
+    live = make_live()
+    live.deliver(events(range(100)))
+    live.time = at(160)
+    live.tenure.start(live.tenure.offsets)  # as a worker does after any error
+    live.run_until(at(160) + 5 * SECOND)
+    live.deliver(events(range(100, 160)))
+    live.tenure.commit()
+    assert (totals(live.url), live.alarms("NO_DATA")) == ({"accepted": 640}, [])
+
+
+def test_a_partition_with_only_invalid_records_holds_nothing_open(make_live):
+    live = make_live(partitions=2)
+    live.deliver(events(range(100)), partition=0)
+    for _ in range(30):
+        live.deliver([(live.time, b"not json")], partition=1)
+        live.run_until(live.time + SECOND)
+    assert closed_buckets(live.url) == 100
+
+
+def test_no_partition_waits_for_an_idle_one_to_catch_up(make_live, monkeypatch):
+    def ahead_of_the_empty_one(self, partitions):
+        return {0} if 1 in partitions else set()
+
+    monkeypatch.setattr(Engine, "running_ahead", ahead_of_the_empty_one)
+    live = make_live(empty=1)
+    live.deliver(events(range(100)))
+    assert live.tenure.worth_reading({0, 1}) == {1}
+    live.run_until(live.time + 3 * SECOND, at_end={1})
+    assert live.tenure.worth_reading({0, 1}) == {0, 1}
+
+
+@pytest.mark.parametrize("was_stored", [False, True], ids=["refused", "answer lost"])
+def test_a_retried_commit_stores_everything_once(make_live, monkeypatch, was_stored):
+    live, commit = make_live(), Shard.commit
+
+    def fail(shard, changes):
+        if was_stored:
+            commit(shard, changes)
+            shard._commits -= 1  # It never learned of its success.
+        raise StoreUnavailable
+
+    live.deliver(events(range(100)))
+    with monkeypatch.context() as patch:
+        patch.setattr(Shard, "commit", fail)
+        with pytest.raises(StoreUnavailable):
+            live.tenure.commit()
+    live.tenure.commit()
+    live.restart()
+    assert (live.tenure.offsets, totals(live.url)) == ({0: 400}, {"accepted": 400})
+
+
+def test_a_former_owner_cannot_commit(make_live):
+    live = make_live()
+    live.deliver(events(range(10)))
+    former = live.tenure
+    live.restart()
+    with pytest.raises(Fenced):
+        former.commit()
+    assert totals(live.url) == {}
+
+
+def test_pruning_keeps_what_a_restart_needs(make_live):
+    steady, pruned = make_live("steady", retention="10m"), make_live("pruned", retention="10m")
+    for first in range(0, 1500, 75):
+        for live in (steady, pruned):
+            live.deliver(events(range(first, first + 75), slow=[700, 1430]))
+            live.tenure.commit()
+        pruned.tenure.prune()
+        pruned.restart()
+
+    def story(live):
+        return [(alarm.id, alarm.raised_at, alarm.signals) for alarm in live.alarms()]
+
+    assert closed_buckets(pruned.url) < closed_buckets(steady.url)
+    assert story(pruned) == story(steady)
+    assert {at(701), at(1431)} <= {alarm.raised_at for alarm in pruned.alarms()}
