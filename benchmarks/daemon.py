@@ -5,7 +5,6 @@ Run `make kafka`, then `.venv/bin/python benchmarks/daemon.py`.
 """
 
 import argparse
-import asyncio
 import json
 import os
 import resource
@@ -15,17 +14,14 @@ import subprocess
 import sys
 import tempfile
 import time
-import uuid
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
-from aiokafka.admin import AIOKafkaAdminClient
+from topics import temporary_topic
 
-from monitor.config.kafka import Kafka
-from monitor.errors import InputError
-from monitor.service.produce import open_topic
+from monitor.errors import InputError, KafkaUnavailable
 from sinks.times import HOUR, MINUTE
 
 KEYS, PARTITIONS = 100, 4
@@ -62,27 +58,6 @@ def workload(count: int) -> Iterator[bytes]:
                 f'{{"timestamp":"{stamp}","service":"service-{key:02}","status":{status},'
                 f'"latency_ms":{latency:.2f},"request_id":"{number:016x}"}}'
             ).encode()
-
-
-@contextmanager
-def filled_topic(servers: str, events: int) -> Iterator[str]:
-    topic = f"sapma-benchmark-{uuid.uuid4().hex[:8]}"
-
-    async def fill() -> None:
-        async with open_topic(Kafka(bootstrap_servers=servers), topic, PARTITIONS) as writer:
-            await writer.send(workload(events))
-
-    async def delete() -> None:
-        admin = AIOKafkaAdminClient(bootstrap_servers=servers)
-        await admin.start()
-        await admin.delete_topics([topic])
-        await admin.close()
-
-    asyncio.run(fill())
-    try:
-        yield topic
-    finally:
-        asyncio.run(delete())
 
 
 def cpu_seconds(*command: str | Path) -> float:
@@ -129,7 +104,7 @@ def main() -> None:
 
     print(f"Publishing {events:,} events...", file=sys.stderr)
     bare, daemon = [], []
-    with filled_topic(servers, events) as topic:
+    with temporary_topic(servers, PARTITIONS, workload(events)) as topic:
         print("Running the daemon once, so that its kernels are cached...", file=sys.stderr)
         daemon_rate(servers, topic, events)
         # In turns, so that a busy spell on the machine slows both.
@@ -147,5 +122,5 @@ def main() -> None:
 if __name__ == "__main__":
     try:
         main()
-    except InputError as error:
+    except (InputError, KafkaUnavailable) as error:
         sys.exit(str(error))
