@@ -29,6 +29,7 @@ from tests.monitor.service.streams import (
     totals,
 )
 from tests.services.host import free_ports
+from tests.services.postgres import Postgres
 
 SAPMA = Path(sys.executable).with_name("sapma")
 
@@ -245,6 +246,21 @@ def test_a_lost_broker_raises_no_alarm_and_loses_nothing(tmp_path, make_broker, 
             site.send(messages([1]))
             site.wait_until_accepted(5)
     assert totals(site.url) == {"accepted": 5}
+
+
+@pytest.mark.usefixtures("postgres_server")  # It skips where PostgreSQL is not installed.
+def test_a_lost_database_is_waited_for_and_nothing_is_doubled(site):
+    with Postgres() as server:
+        site.url = server.url
+        site.send(messages(range(10)))
+        with site.running() as log:
+            site.wait_until_accepted(40)
+            server.stop(mode="immediate")
+            site.send(messages(range(10, 20)))
+            wait_for(lambda: "Trying again" in log())
+            server.start()
+            site.wait_until_accepted(80)
+        assert totals(site.url) == {"accepted": 80}
 
 
 def test_a_missing_topic_is_bad_config_and_the_nearest_is_offered(site):
