@@ -8,6 +8,8 @@ DETECTORS = {
     "EWMA_SHIFT": "detectors.ewma:Ewma",
     "CUSUM_SHIFT": "detectors.cusum:Cusum",
     "LOCAL_OUTLIER": "detectors.lof:LocalOutlier",
+    "SHAPE": "detectors.shape:Shape",
+    "LONG_SHAPE": "detectors.shape:LongShape",
 }
 
 LEARNERS = {

@@ -1,7 +1,7 @@
 """What every stage of detection has in common."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,17 +10,26 @@ Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Records = NDArray[Any]
 
+FLOAT_NOISE = 1e-9  # Sums differ in their last bits with the order of their terms.
+LARGEST_FLOAT32 = 1e37  # What is kept in single precision is cut off here.
+
+
+class Residuals(NamedTuple):
+    """Points, set against their baseline. They may mix series, each in time order."""
+
+    series: Ints
+    values: Floats
+    residuals: Floats  # the value less what was expected
+    scales: Floats  # one robust standard deviation; 0 only for a value that stays constant
+
 
 class Stage:
-    """Keeps one plain record for each series. A record of zeros is a series never seen.
-
-    Points come as columns. They may mix series, as long as each series is in time order.
-    """
+    """Keeps one plain record for each series. A record of zeros is a series never seen."""
 
     RECORD: ClassVar[np.dtype[Any]]
 
-    def __init__(self, series: int = 1) -> None:
-        self.state: Records = np.zeros(series, self.RECORD)
+    def __init__(self) -> None:
+        self.state: Records = np.zeros(1, self.RECORD)
 
     def reserve(self, series: int) -> None:
         if series > len(self.state):
@@ -30,11 +39,17 @@ class Stage:
 
 
 class Detector(Stage, ABC):
-    """Turns deviations from the baseline into one statistic. It scores before it learns."""
+    """Turns residuals into one statistic. It scores a point before it learns it."""
 
-    # Calibration never takes a series' ordinary peaks to be lower than this.
-    LOWEST_PEAK: ClassVar[float]
+    # Whether the statistic is negative for a move down. Each side is then calibrated alone.
+    SIGNED: ClassVar[bool] = True
+    # A statistic is in the metric's own units, so that its history outlasts changes of scale.
+    HAS_UNITS: ClassVar[bool] = True
+    # Whether one spike keeps it high for a while. It then signals only as it grows.
+    LINGERS: ClassVar[bool] = False
+    # How far above typical it peaks on plain noise, in robust units. Calibration's floor.
+    NOISE_PEAK: ClassVar[float]
 
     @abstractmethod
-    def update(self, series: Ints, deviations: Floats) -> Floats:
-        """The statistic, negative for a move down, and NaN while warming up."""
+    def update(self, points: Residuals) -> Floats:
+        """The statistic for each point, NaN while warming up."""

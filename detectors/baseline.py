@@ -4,17 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detectors.base import Floats, Ints, Records, Stage
+from detectors.base import FLOAT_NOISE, Floats, Ints, Records, Stage
 from detectors.kernel import kernel
 from detectors.sorted_window import kth_distance, ordered, push, window_fields
 
 WINDOW = 512
 WARM_UP = 12
-# Sums differ in their last bits with the order of their terms.
-FLOAT_NOISE = 1e-9
 # A constant has no spread to measure by, so any step away from it counts as this many units.
 LEFT_A_CONSTANT = 30.0
-LARGEST_DEVIATION = 1e6
 
 
 class Points(NamedTuple):
@@ -30,16 +27,17 @@ class Fit(NamedTuple):
     """How each point stands against its baseline. All NaN while warming up."""
 
     expected: Floats
-    scale: Floats  # 0 where the history is constant
-    deviations: Floats  # in units of `scale`
+    residuals: Floats
+    scales: Floats
+    constant: Floats  # 1 where the history is constant, and the scale only a stand-in
 
 
 @kernel
 def median_and_scale(values: Floats) -> tuple[float, float]:
     """The scale is MAD / 0.6745, or else the sample standard deviation, or else 0.
 
-    >>> median_and_scale(np.array([1.0, 2.0, 2.6745]))
-    (2.0, 1.0)
+    >>> median_and_scale(np.array([-5.0, 0.0, 0.6745]))
+    (0.0, 1.0)
     >>> median_and_scale(np.array([0.0, 0.0, 0.0, 2.0]))
     (0.0, 1.0)
     """
@@ -52,16 +50,6 @@ def median_and_scale(values: Floats) -> tuple[float, float]:
     if values[-1] - values[0] > 2 * noise:
         return median, values.std() * np.sqrt(len(values) / (len(values) - 1))
     return median, 0.0
-
-
-@kernel
-def deviation(value: float, median: float, scale: float) -> float:
-    difference = value - median
-    if abs(difference) <= FLOAT_NOISE * abs(median):
-        return 0.0
-    if scale == 0:
-        return float(np.sign(difference)) * LEFT_A_CONSTANT
-    return min(max(difference / scale, -LARGEST_DEVIATION), LARGEST_DEVIATION)
 
 
 @kernel
@@ -84,8 +72,11 @@ def _fit(state: Records, points: Points, fit: Fit) -> None:
             value = allow_for_coverage(value, points.coverage[at], median)
             # An estimate from a quarter of the usual events is twice as noisy.
             weight = np.sqrt(min(1.0, samples / own.usual_samples))
-            fit.expected[at], fit.scale[at] = median, scale
-            fit.deviations[at] = weight * deviation(value, median, scale)
+            residual = weight * (value - median)
+            if abs(residual) <= FLOAT_NOISE * abs(median):
+                residual = 0.0
+            fit.expected[at], fit.residuals[at], fit.constant[at] = median, residual, scale == 0
+            fit.scales[at] = scale or abs(residual) / LEFT_A_CONSTANT
         push(own, value)
         own.usual_samples += (samples - own.usual_samples) / min(own.seen, WINDOW)
 

@@ -1,78 +1,127 @@
 """Puts every statistic on one scale, by comparing it with its own history on the series.
 
-score = (s − P) / (P − M), where M is the statistic's typical size and P its ordinary peak.
+score = (s − P) / (P − M), where M is the statistic's typical value and P its ordinary peak.
 So 0 is a peak like many before, and 1 is as far beyond those as they are beyond typical.
 """
 
+from typing import Any
+
 import numpy as np
 
-from detectors.base import Floats, Ints, Records, Stage
+from detectors.base import FLOAT_NOISE, LARGEST_FLOAT32, Floats, Ints, Records, Stage
 from detectors.kernel import kernel
 
-BLOCK = 24
-BLOCKS = 170
-# P is the 8th highest block peak, so that seven incidents hide nothing.
-PEAK_RANK = 8
+WARM_UP = 24
+# History is the peak of each block of buckets. P is the 8th highest, so that seven incidents
+# hide nothing, or the edge of the top quarter while there are few.
+RANK = 8
+YOUNG_SHARE = 0.25
+# Only the top peaks of each era can matter, so they alone are kept: 4 to 5 eras of 38 blocks.
+ERAS, ERA = 5, 38
 # An incident leaves one peak for every few blocks that it fills.
-BLOCKS_PER_INCIDENT = 4
-INCIDENT_SCORE = 1.0
+INCIDENT_SCORE = 0.85
+BLOCKS_PER_INCIDENT_PEAK = 4
+# On light-tailed data P − M is small, and chance alone would beat it.
+LEAST_SPREAD = 1.7  # noise peaks
+LARGEST_SCORE = 1e6
+
+_SIDE = np.dtype(
+    [(name, np.int64) for name in ("seen", "peaks", "incident_blocks", "in_incident")]
+    + [(name, np.float64) for name in ("typical", "ordinary_peak", "block_peak", "open_peak")]
+    + [("previous", np.float64)]
+    + [("highest", np.float32, (ERAS, RANK))]
+)
 
 
 @kernel
-def ordinary_peak(peaks: Floats) -> float:
-    """The 8th highest peak, or the edge of the top tenth while there are few.
-
-    >>> ordinary_peak(np.arange(30.0)), ordinary_peak(np.arange(100.0))
-    (26.0, 92.0)
-    """
-    return float(np.sort(peaks)[-min(PEAK_RANK, 1 + len(peaks) // 10)])
+def _ordinary_peak(own: Any) -> float:
+    """Takes the highest peaks off each era's descending list. The open peak is one more."""
+    rank = min(RANK, 1 + int(own.peaks * YOUNG_SHARE))
+    taken, open_peak, peak = np.zeros(ERAS, np.int64), own.open_peak, 0.0
+    for _ in range(rank):
+        peak, best = open_peak, -1
+        for era in range(ERAS):
+            if own.highest[era, taken[era]] > peak:
+                peak, best = own.highest[era, taken[era]], era
+        if best < 0:
+            open_peak = -np.inf
+        else:
+            taken[best] += 1
+    return peak
 
 
 @kernel
-def _calibrate(state: Records, series: Ints, statistics: Floats, lowest_peak: float) -> Floats:
+def _file_peak(own: Any) -> None:
+    """Moves the open peak into its era's list."""
+    filed = own.peaks - 1
+    highest, peak = own.highest[filed // ERA % ERAS], own.open_peak
+    if filed % ERA == 0:
+        highest[:] = -np.inf
+    for place in range(RANK):
+        highest[place], peak = max(highest[place], peak), min(highest[place], peak)
+
+
+@kernel
+def _end_block(own: Any) -> None:
+    if own.in_incident and own.incident_blocks % BLOCKS_PER_INCIDENT_PEAK:
+        own.open_peak = max(own.open_peak, own.block_peak)
+    else:
+        if own.peaks:
+            _file_peak(own)
+        else:
+            own.highest[:] = -np.inf
+        own.open_peak, own.peaks = own.block_peak, own.peaks + 1
+    own.ordinary_peak = _ordinary_peak(own)
+    own.incident_blocks = own.incident_blocks + 1 if own.in_incident else 0
+    own.in_incident = False
+
+
+@kernel
+def _score(own: Any, statistic: float, noise_peak: float) -> float:
+    if own.seen < WARM_UP:
+        return np.nan
+    spread = max(own.ordinary_peak - own.typical, LEAST_SPREAD * noise_peak)
+    excess = statistic - max(own.ordinary_peak, own.typical + noise_peak)
+    return float(min(max(excess / spread, -1.0), LARGEST_SCORE)) if spread > 0 else -1.0
+
+
+@kernel
+def _learn(own: Any, statistic: float, block: int) -> None:
+    own.block_peak = max(own.block_peak, statistic) if own.seen % block else statistic
+    own.seen += 1
+    usual_part = min(statistic, own.ordinary_peak) if own.peaks else statistic
+    own.typical += (usual_part - own.typical) / min(own.seen, block * ERA * ERAS)
+    if own.seen % block == 0:
+        _end_block(own)
+
+
+@kernel
+def _calibrate(
+    state: Records, series: Ints, statistics: Floats, noise_peaks: Floats, block: int, lingers: bool
+) -> Floats:
     scores = np.full(len(series), np.nan)
     for at in range(len(series)):
-        own, size = state[series[at]], abs(statistics[at])
-        if np.isnan(size):
-            continue
-        if own.blocks:
-            # A short history understates the peaks, so it must be beaten by more.
-            spread = max(own.peak - own.typical, own.peak / 4)
-            scores[at] = (size - own.peak) / spread / (1 + 2 / own.blocks)
+        if not np.isnan(statistics[at]):
+            own = state[series[at]]
+            statistic = min(max(statistics[at], -LARGEST_FLOAT32), LARGEST_FLOAT32)
+            scores[at] = _score(own, statistic, noise_peaks[at])
             own.in_incident |= scores[at] > INCIDENT_SCORE
-        own.seen += 1
-        usual_part = min(size, own.peak) if own.blocks else size
-        own.typical += (usual_part - own.typical) / min(own.seen, BLOCK * BLOCKS)
-        own.block_peak = max(own.block_peak, size)
-        if own.seen % BLOCK == 0:
-            if not own.in_incident or own.incident_blocks % BLOCKS_PER_INCIDENT == 0:
-                own.peaks[own.blocks % BLOCKS] = own.block_peak
-                own.blocks += 1
-                own.peak = max(ordinary_peak(own.peaks[: own.blocks]), lowest_peak)
-            own.incident_blocks = own.incident_blocks + 1 if own.in_incident else 0
-            own.block_peak, own.in_incident = 0.0, False
+            if lingers and statistic <= own.previous + FLOAT_NOISE * abs(own.previous):
+                scores[at] = min(scores[at], 0.0)
+            own.previous = statistic
+            _learn(own, statistic, block)
     return scores
 
 
 class Calibration(Stage):
-    RECORD = np.dtype(
-        [
-            ("seen", np.int64),
-            ("blocks", np.int64),
-            ("typical", np.float64),
-            ("peak", np.float64),
-            ("block_peak", np.float64),
-            ("peaks", np.float32, BLOCKS),
-            ("incident_blocks", np.int32),
-            ("in_incident", np.bool_),
-        ],
-        align=True,
-    )
+    """Of the upper side of one statistic."""
 
-    def __init__(self, lowest_peak: float, series: int = 1) -> None:
-        super().__init__(series)
-        self._lowest_peak = lowest_peak
+    RECORD = _SIDE
 
-    def update(self, series: Ints, statistics: Floats) -> Floats:
-        """Scores, NaN until one block has been seen."""
-        return _calibrate(self.state, series, statistics, self._lowest_peak)
+    def __init__(self, block: int, lingers: bool) -> None:
+        super().__init__()
+        self._block, self._lingers = block, lingers
+
+    def update(self, series: Ints, statistics: Floats, noise_peaks: Floats) -> Floats:
+        """Scores, NaN while warming up. No ordinary peak is taken to be under `noise_peaks`."""
+        return _calibrate(self.state, series, statistics, noise_peaks, self._block, self._lingers)

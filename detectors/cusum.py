@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from detectors.base import Detector, Floats, Ints, Records
+from detectors.base import Detector, Floats, Records, Residuals
 from detectors.kernel import kernel
 
-TOLERANCE = 0.5
+TOLERANCE = 0.5  # robust units
 # A sum that has fallen this far from its peak starts again, or one spike would linger for days.
 RESTART_AFTER_FALL = 4.0
 
@@ -21,13 +21,13 @@ def cusum_step(up: float, down: float, deviation: float, tolerance: float) -> tu
 
 
 @kernel
-def _update(state: Records, series: Ints, deviations: Floats) -> Floats:
-    sums = np.empty(len(series))
-    for at in range(len(series)):
-        own = state[series[at]]
-        up, down = cusum_step(own.up, own.down, deviations[at], TOLERANCE)
-        own.up = 0.0 if own.highest - up > RESTART_AFTER_FALL else up
-        own.down = 0.0 if down - own.lowest > RESTART_AFTER_FALL else down
+def _update(state: Records, points: Residuals) -> Floats:
+    sums = np.empty(len(points.series))
+    for at, series in enumerate(points.series):
+        own, residual, scale = state[series], points.residuals[at], points.scales[at]
+        up, down = cusum_step(own.up, own.down, residual, TOLERANCE * scale)
+        own.up = up if own.highest - up < RESTART_AFTER_FALL * scale else 0.0
+        own.down = down if down - own.lowest < RESTART_AFTER_FALL * scale else 0.0
         own.highest = max(own.highest, own.up) if own.up else 0.0
         own.lowest = min(own.lowest, own.down) if own.down else 0.0
         sums[at] = own.up if own.up >= -own.down else own.down
@@ -36,7 +36,8 @@ def _update(state: Records, series: Ints, deviations: Floats) -> Floats:
 
 class Cusum(Detector):
     RECORD = np.dtype([(name, np.float64) for name in ("up", "down", "highest", "lowest")])
-    LOWEST_PEAK = 4.0
+    LINGERS = True
+    NOISE_PEAK = 5.0
 
-    def update(self, series: Ints, deviations: Floats) -> Floats:
-        return _update(self.state, series, deviations)
+    def update(self, points: Residuals) -> Floats:
+        return _update(self.state, points)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from detectors.base import Detector, Floats, Ints, Records
+from detectors.base import Detector, Floats, Records, Residuals
 from detectors.kernel import kernel
 
 SMOOTHING = 0.2
@@ -18,17 +18,18 @@ def ewma_step(average: float, deviation: float, smoothing: float) -> float:
 
 
 @kernel
-def _update(state: Records, series: Ints, deviations: Floats) -> Floats:
-    averages = np.empty(len(series))
-    for at in range(len(series)):
-        own = state[series[at]]
-        own.average = averages[at] = ewma_step(own.average, deviations[at], SMOOTHING)
+def _update(state: Records, points: Residuals) -> Floats:
+    averages = np.empty(len(points.series))
+    for at, series in enumerate(points.series):
+        own = state[series]
+        own.average = averages[at] = ewma_step(own.average, points.residuals[at], SMOOTHING)
     return averages
 
 
 class Ewma(Detector):
     RECORD = np.dtype([("average", np.float64)])
-    LOWEST_PEAK = 0.75
+    LINGERS = True
+    NOISE_PEAK = 1.0
 
-    def update(self, series: Ints, deviations: Floats) -> Floats:
-        return _update(self.state, series, deviations)
+    def update(self, points: Residuals) -> Floats:
+        return _update(self.state, points)

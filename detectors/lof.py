@@ -7,7 +7,7 @@ LOF(a)      = the mean density of a's neighbours / density(a)
 
 import numpy as np
 
-from detectors.base import Detector, Floats, Ints, Records
+from detectors.base import LARGEST_FLOAT32, Detector, Floats, Records, Residuals
 from detectors.kernel import kernel
 from detectors.sorted_window import nearest, ordered, push, window_fields
 
@@ -50,20 +50,23 @@ def outlier_factor(values: Floats, point: float, k: int, least_reach: float) -> 
 
 
 @kernel
-def _update(state: Records, series: Ints, deviations: Floats) -> Floats:
-    factors = np.full(len(series), np.nan)
-    for at, deviation in enumerate(deviations):
-        own = state[series[at]]
-        if own.seen > NEIGHBOURS:
-            factor = outlier_factor(ordered(own), deviation, NEIGHBOURS, LEAST_REACH)
-            factors[at] = np.copysign(factor, deviation)
-        push(own, deviation)
+def _update(state: Records, points: Residuals) -> Floats:
+    factors = np.full(len(points.series), np.nan)
+    for at, series in enumerate(points.series):
+        own, least_reach = state[series], LEAST_REACH * points.scales[at]
+        residual = min(max(points.residuals[at], -LARGEST_FLOAT32), LARGEST_FLOAT32)
+        if own.seen > NEIGHBOURS and least_reach > 0:
+            factors[at] = outlier_factor(ordered(own), residual, NEIGHBOURS, least_reach)
+        elif own.seen > NEIGHBOURS:
+            factors[at] = 1.0  # The same constant again.
+        push(own, residual)
     return factors
 
 
 class LocalOutlier(Detector):
     RECORD = np.dtype(window_fields(WINDOW, np.float32))
-    LOWEST_PEAK = 2.0
+    SIGNED = HAS_UNITS = False
+    NOISE_PEAK = 1.4
 
-    def update(self, series: Ints, deviations: Floats) -> Floats:
-        return _update(self.state, series, deviations)
+    def update(self, points: Residuals) -> Floats:
+        return _update(self.state, points)

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from detectors.base import Detector, Floats, Ints
+from detectors.base import Detector, Floats, Residuals
 
 
 class RobustZ(Detector):
-    """The baseline has done the work: its deviation is this statistic."""
+    """The baseline has done the work: its residual is this statistic, in the metric's units."""
 
     RECORD = np.dtype([])
-    LOWEST_PEAK = 2.5
+    NOISE_PEAK = 3.0
 
-    def update(self, series: Ints, deviations: Floats) -> Floats:
-        return deviations
+    def update(self, points: Residuals) -> Floats:
+        return points.residuals

@@ -11,9 +11,9 @@ _LARGEST_INPUT = 8.0  # One wild value would widen the test's bound for a long t
 
 
 class Adwin(Learner[drift.ADWIN]):
-    """The statistic is how far a cut moved the window's mean, and 0 when there is no cut."""
+    """The statistic is the deviation from the window's mean where it is cut, and elsewhere 0."""
 
-    LOWEST_PEAK = 0.4
+    NOISE_PEAK = 0.75
 
     def new_model(self) -> drift.ADWIN:
         return drift.ADWIN(clock=4)
@@ -23,4 +23,4 @@ class Adwin(Learner[drift.ADWIN]):
         model.update(min(max(deviation, -_LARGEST_INPUT), _LARGEST_INPUT))
         if seen < WARM_UP:
             return math.nan
-        return model.estimation - before if model.drift_detected else 0.0
+        return deviation - before if model.drift_detected else 0.0

@@ -13,7 +13,8 @@ _LEAST_MASS = 1e-3
 class HalfSpaceTrees(Learner[anomaly.HalfSpaceTrees]):
     """The statistic is 1 / √(the share of the greatest possible mass), which has no ceiling."""
 
-    LOWEST_PEAK = 3.0
+    SIGNED = False
+    NOISE_PEAK = 2.0
 
     def new_model(self) -> anomaly.HalfSpaceTrees:
         return anomaly.HalfSpaceTrees(n_trees=10, height=6, window_size=WINDOW, seed=0)
@@ -22,5 +23,4 @@ class HalfSpaceTrees(Learner[anomaly.HalfSpaceTrees]):
         features = {"x": 0.5 + math.atan(deviation / 8) / math.pi}  # The trees span 0 to 1.
         mass = 1 - model.score_one(features)
         model.learn_one(features)
-        rarity = 1 / math.sqrt(max(mass, _LEAST_MASS))
-        return math.copysign(rarity, deviation) if seen >= WINDOW else math.nan
+        return 1 / math.sqrt(max(mass, _LEAST_MASS)) if seen >= WINDOW else math.nan

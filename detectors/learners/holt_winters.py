@@ -12,7 +12,7 @@ WARM_UP = 12
 class HoltWinters(Learner[time_series.HoltWinters]):
     """The statistic is the error of the forecast for one bucket ahead."""
 
-    LOWEST_PEAK = 2.5
+    NOISE_PEAK = 3.0
 
     def new_model(self) -> time_series.HoltWinters:
         return time_series.HoltWinters(alpha=0.2, beta=0.05)

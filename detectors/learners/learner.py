@@ -5,9 +5,10 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from detectors.base import Detector, Floats, Ints
+from detectors.base import Detector, Floats, Residuals
 
 TAIL = 512
+_LARGEST_DEVIATION = 1e6
 Model = TypeVar("Model")
 
 
@@ -18,9 +19,10 @@ class Learner(Detector, Generic[Model]):
     """
 
     RECORD = np.dtype([("seen", np.int64), ("tail", np.float32, TAIL)])
+    HAS_UNITS = False  # They get deviations in robust units, as most diverge on raw values.
 
-    def __init__(self, series: int = 1) -> None:
-        super().__init__(series)
+    def __init__(self) -> None:
+        super().__init__()
         self._models: dict[int, Model] = {}
 
     @abstractmethod
@@ -30,7 +32,9 @@ class Learner(Detector, Generic[Model]):
     def step(self, model: Model, deviation: float, seen: int) -> float:
         """Score a deviation, then learn it. The model has had `seen` earlier ones."""
 
-    def update(self, series: Ints, deviations: Floats) -> Floats:
+    def update(self, points: Residuals) -> Floats:
+        series, scales = points.series, np.where(points.scales > 0, points.scales, 1)
+        deviations = np.clip(points.residuals / scales, -_LARGEST_DEVIATION, _LARGEST_DEVIATION)
         statistics = np.empty(len(series))
         seen, tails = self.state["seen"], self.state["tail"]
         for at, (own, deviation) in enumerate(

@@ -38,12 +38,13 @@ class AlarmWriter:
         ended_at: int | None = None,
         resolution: str | None = None,
     ) -> Alarm:
-        lead, monitor = candidate.strongest, self._monitor.name
+        departure, monitor = candidate.departures[candidate.metric], self._monitor.name
+        lead = departure.farthest
         assert lead.observed is not None and lead.expected is not None
         assert candidate.raised_at is not None
         rose = lead.observed > lead.expected
         observed, expected = _told_apart(lead.observed, lead.expected)
-        if candidate.departures[candidate.metric].scale == 0:
+        if departure.scale == 0:
             change = f"it left its constant value of {expected} for {observed}"
         else:
             change = f"{observed} against an expected {expected}"

@@ -61,8 +61,10 @@ class Anomalies:
         self._touched.add(slot)
         for row in span:
             events, known_at = int(rows.events[row]), int(rows.known_at[row])
-            if signalled[row]:
-                signals = list(self._signals(rows, row))
+            signals = list(self._signals(rows, row)) if signalled[row] else []
+            if candidate and candidate.raised_at is not None:
+                signals = [heard for heard in signals if not candidate.is_echo(heard[0])]
+            if signals:
                 if candidate is None:
                     first = signals[0][0]
                     candidate = TemporalCandidate(

@@ -13,6 +13,7 @@ QUIET_TO_END = 12
 LONGEST_QUIET = 512
 
 METHODS_TO_RAISE = 2
+CLEARLY_AWAY = 4.0  # robust units
 MAX_SIGNALS = 64
 
 
@@ -21,7 +22,8 @@ class Departure(Struct):
 
     expected: float
     scale: float
-    offset: float
+    offset: float  # smoothed, over its recent signals
+    farthest: Signal
 
 
 class TemporalCandidate(Struct):
@@ -53,6 +55,13 @@ class TemporalCandidate(Struct):
     def has_lapsed(self) -> bool:
         """Nothing confirmed it in time."""
         return self.raised_at is None and self.quiet_for >= AGREE_WITHIN - 1
+
+    def is_echo(self, signal: Signal) -> bool:
+        """Methods with a memory go on about an incident when its metric has long come back."""
+        departure = self.departures.get(signal.metric or "")
+        if departure is None or abs(departure.offset) < CLEARLY_AWAY * departure.scale:
+            return False
+        return _distance(signal) < abs(departure.offset) / 4
 
     def hear(self, signals: Sequence[tuple[Signal, float]], events: int, known_at: int) -> None:
         """Take in one bucket's signals, each with the scale of its metric."""
@@ -88,9 +97,11 @@ class TemporalCandidate(Struct):
 
     def _depart(self, signal: Signal, scale: float) -> None:
         assert signal.metric and signal.observed is not None and signal.expected is not None
-        first = Departure(signal.expected, scale, signal.observed - signal.expected)
+        first = Departure(signal.expected, scale, signal.observed - signal.expected, signal)
         departure = self.departures.setdefault(signal.metric, first)
         departure.offset += 0.2 * (signal.observed - departure.expected - departure.offset)
+        if _distance(signal) > _distance(departure.farthest):
+            departure.farthest = signal
 
     def _keep(self, signal: Signal) -> None:
         """Evidence is bounded: the opening signals, each method's first, and the latest."""
@@ -105,3 +116,7 @@ class TemporalCandidate(Struct):
                     del self.signals[at]
                     break
                 methods.add(kept.method)
+
+
+def _distance(signal: Signal) -> float:
+    return abs((signal.observed or 0) - (signal.expected or 0))

@@ -11,7 +11,7 @@ import numpy as np
 
 from detectors.baseline import Points
 from detectors.panel import Panel
-from monitor.config.models import Metric
+from monitor.config.models import Monitor
 from monitor.engine.aggregates import AGGREGATES
 from monitor.engine.aggregates.base import Floats, Ints
 from monitor.engine.metric_values import Values
@@ -19,9 +19,7 @@ from monitor.engine.pieces import ChangedPieces, Pieces, numbered, pack, unpack
 from monitor.engine.roster import Roster
 from monitor.engine.watermarks import NEVER
 
-SIGNAL_SCORE = 0.85
-# Methods with a memory stay high after a spike. They speak only while the value is still away.
-_STILL_AWAY = 1.0
+SIGNAL_SCORE = 1.0
 
 _CHUNK = 256
 _SNAPSHOT_EVERY = 120  # buckets
@@ -33,32 +31,29 @@ class Judgement(NamedTuple):
 
     observed: Floats
     expected: Floats
-    scale: Floats
+    scale: Floats  # 0 where the history is constant
     signals: Floats  # by row and method: the score of a signal, else 0
 
 
 class Detection:
-    def __init__(
-        self, name: str, metric: Metric, methods: Sequence[str], roster: Roster, min_coverage: float
-    ) -> None:
+    def __init__(self, monitor: Monitor, name: str, methods: Sequence[str], roster: Roster) -> None:
         self._folder = f"detectors/{name.encode().hex()}"
-        self._metric, self._roster, self._min_coverage = metric, roster, min_coverage
-        self._panel = Panel(methods)
+        self._metric, self._min_coverage = monitor.metrics[name], monitor.min_coverage
+        self._roster = roster
+        self._panel = Panel(methods, monitor.bucket)
         self._snapshot_until: dict[int, int] = {}  # by chunk: the first bucket it has not seen
         self._relearn_from = np.zeros(0, np.int64)  # by slot
 
     def judge(self, slots: Ints, values: Values, coverage: Floats) -> Judgement:
         rows, points = self._points(slots, values, coverage)
-        fit, scores, statistics = self._panel.update(points)
-        side = np.sign(fit.deviations)
-        allowed = (np.abs(fit.deviations) >= _STILL_AWAY) & (
-            np.abs(points.values - fit.expected) >= self._metric.min_change
-        )
+        fit, scores = self._panel.update(points)
+        allowed = np.abs(points.values - fit.expected) >= self._metric.min_change
         if self._metric.direction != "both":
-            allowed &= side == (1 if self._metric.direction == "up" else -1)
-        speaks = allowed & (scores >= SIGNAL_SCORE) & (np.sign(statistics) == side)
+            allowed &= np.sign(fit.residuals) == (1 if self._metric.direction == "up" else -1)
+        speaks = allowed & (scores >= SIGNAL_SCORE)
         observed, expected, scale = np.full((3, len(slots)), np.nan)
-        observed[rows], expected[rows], scale[rows] = points.values, fit.expected, fit.scale
+        observed[rows], expected[rows] = points.values, fit.expected
+        scale[rows] = fit.scales * (1 - fit.constant)
         signals = np.zeros((len(slots), len(scores)))
         signals[rows] = np.where(speaks, scores, 0).T
         return Judgement(observed, expected, scale, signals)

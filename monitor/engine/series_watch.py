@@ -46,8 +46,7 @@ class SeriesWatch:
         self._values = MetricValues(aggregates)
         methods = [*DETECTORS, *dict.fromkeys(monitor.learners)]
         self._detections = {
-            name: Detection(name, metric, methods, self._roster, monitor.min_coverage)
-            for name, metric in monitor.metrics.items()
+            name: Detection(monitor, name, methods, self._roster) for name in monitor.metrics
         }
         self._anomalies = Anomalies(writer, self._roster, methods)
         self._silences = SeriesSilences(writer)

@@ -1,0 +1,130 @@
+"""Each raw statistic against an independent calculation."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.testing import assert_allclose
+from river import anomaly, drift, time_series
+from scipy.spatial.distance import cdist
+from scipy.stats import median_abs_deviation
+from sklearn.neighbors import LocalOutlierFactor
+
+from detectors import baseline, calibration, cusum, ewma, lof, shape
+from detectors.learners.adwin import Adwin
+from detectors.learners.half_space_trees import HalfSpaceTrees
+from detectors.learners.holt_winters import HoltWinters
+from tests.detectors.points import points, residuals
+
+
+@pytest.fixture
+def values():
+    return np.random.default_rng(0).standard_t(3, 700)
+
+
+def test_robust_z_is_the_distance_from_the_trailing_median_in_mads(values):
+    fit = baseline.Baseline().update(points(values))
+    windows = [values[max(0, at - baseline.WINDOW) : at] for at in range(len(values))]
+    wanted = [
+        (value - np.median(window)) / (median_abs_deviation(window) / 0.6745)
+        for value, window in list(zip(values, windows, strict=True))[baseline.WARM_UP :]
+    ]
+    assert_allclose((fit.residuals / fit.scales)[baseline.WARM_UP :], wanted, rtol=1e-12)
+    assert np.isnan(fit.residuals[: baseline.WARM_UP]).all()
+
+
+def test_robust_z_falls_back_to_the_sample_deviation_when_mad_is_zero():
+    history = [5.0] * 17 + [6.0, 7.0, 9.0]
+    fit = baseline.Baseline().update(points([*history, 12.0]))
+    assert fit.residuals[-1] / fit.scales[-1] == pytest.approx(7 / np.std(history, ddof=1))
+    assert not fit.constant[-1]
+
+
+def test_leaving_a_constant_is_said_so_with_a_finite_score():
+    fit = baseline.Baseline().update(points([0.1] * 20 + [0.1 + 1e-16, 50.0]))
+    assert fit.residuals[-2] == 0
+    assert fit.constant[-1]
+    assert fit.residuals[-1] / fit.scales[-1] == pytest.approx(baseline.LEFT_A_CONSTANT)
+
+
+def test_ewma_matches_pandas(values):
+    wanted = pd.Series([0, *values]).ewm(alpha=ewma.SMOOTHING, adjust=False).mean()[1:]
+    assert_allclose(ewma.Ewma().update(residuals(values)), wanted)
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_cusum_is_the_rise_of_the_running_sum_from_its_lowest_point(side):
+    values = np.random.default_rng(1).normal(0, 0.4, 300) + 1.2 * (np.arange(300) >= 200)
+    walk = np.cumsum([0, *(values - cusum.TOLERANCE)])
+    wanted = (walk - np.minimum.accumulate(walk))[1:]
+    sums = cusum.Cusum().update(residuals(side * values))
+    assert_allclose(sums[200:], side * wanted[200:])
+    assert wanted[-1] > 50
+
+
+def test_cusum_starts_again_soon_after_a_spike():
+    sums = cusum.Cusum().update(residuals([1000.0] + [0.0] * 8))
+    assert sums.tolist() == [999.5, 999.0, 998.5, 998.0, 997.5, 997.0, 996.5, 996.0, 0.0]
+
+
+def test_lof_matches_scikit_learn_on_the_same_reference_window(values):
+    values = values.astype(np.float32).astype(float)  # as the window keeps them
+    factors = lof.LocalOutlier().update(residuals(values, scale=1e-12))
+    for at in [*range(lof.NEIGHBOURS + 1, len(values), 9), int(np.abs(values).argmax())]:
+        window = values[max(0, at - lof.WINDOW) : at, None]
+        oracle = LocalOutlierFactor(n_neighbors=lof.NEIGHBOURS, novelty=True).fit(window)
+        assert factors[at] == pytest.approx(-oracle.score_samples([[values[at]]])[0], rel=1e-5)
+
+
+def test_repeated_values_do_not_have_infinite_density():
+    whole = np.round(np.random.default_rng(0).normal(0, 2, 300))
+    near, far = lof.LocalOutlier().update(residuals([*whole, 0.4, 40], scale=2))[-2:]
+    assert near == pytest.approx(1)
+    assert 10 < far < 100
+
+
+@pytest.mark.parametrize("detector", [shape.Shape, shape.LongShape])
+def test_shape_is_the_distance_to_the_nearest_earlier_stretch(detector, values):
+    values = values[:640]
+    steps = values.reshape(-1, detector.STEP).mean(axis=1)
+    stretches = sliding_window_view(steps, shape.LENGTH)
+    wanted = cdist(stretches[-1:], stretches[: -shape.LENGTH]).min() / np.sqrt(shape.LENGTH)
+    assert detector().update(residuals(values))[-1] == pytest.approx(wanted, rel=1e-5)
+
+
+def test_half_space_trees_give_rivers_score(values):
+    model = anomaly.HalfSpaceTrees(n_trees=10, height=6, window_size=128, seed=0)
+    *history, last = [{"x": 0.5 + np.arctan(value / 8) / np.pi} for value in values]
+    for features in history:
+        model.learn_one(features)
+    rarity = HalfSpaceTrees().update(residuals(values))[-1]
+    assert 1 - rarity**-2 == pytest.approx(model.score_one(last))
+
+
+def test_adwin_speaks_where_river_finds_drift():
+    values = np.random.default_rng(0).normal(0, 1, 600) + 3 * (np.arange(600) >= 400)
+    model, found = drift.ADWIN(clock=4), []
+    for value in values:
+        model.update(value)
+        found.append(model.drift_detected)
+    moves = np.nan_to_num(Adwin().update(residuals(values)))
+    assert (moves != 0).tolist() == found
+    assert moves[400:430].max() > 0.5
+
+
+def test_holt_winters_gives_rivers_forecast_error(values):
+    model = time_series.HoltWinters(alpha=0.2, beta=0.05)
+    for value in values[:-1]:
+        model.learn_one(value)
+    error = HoltWinters().update(residuals(values))[-1]
+    assert error == pytest.approx(values[-1] - model.forecast(1)[0])
+
+
+@pytest.mark.parametrize(("blocks", "rank"), [(3, 1), (12, 4), (150, 8)])
+def test_calibration_measures_from_an_ordinary_peak(blocks, rank):
+    history = np.random.default_rng(0).uniform(0, 1, blocks * 24)
+    statistics = np.append(history, 3.0)
+    series = np.zeros(len(statistics), np.int64)
+    score = calibration.Calibration(24, lingers=False).update(series, statistics, 0 * statistics)
+    peak = np.sort(history.reshape(blocks, 24).max(axis=1))[-rank]
+    assert score[-1] == pytest.approx((3 - peak) / (peak - history.mean()), rel=0.02)
