@@ -10,7 +10,15 @@ from monitor.sources import ordering
 from monitor.sources.files import json_messages, read_files
 from monitor.sources.formats import json_lines
 from sinks.times import HOUR
-from tests.sources.reading import FAR_FUTURE, NOON, Result, decode, message, monitor_with, read
+from tests.monitor.sources.reading import (
+    FAR_FUTURE,
+    NOON,
+    Result,
+    decode,
+    message,
+    monitor_with,
+    read,
+)
 
 CSV = "timestamp,host,value\n2026-03-02 12:00:00,7,1.5\n2026-03-02 13:00:00,8,\n"
 EXPECTED = Result([NOON, NOON + HOUR], ["host=7", "host=8"], {"value": [1.5, None]})

@@ -6,7 +6,7 @@ from monitor.errors import InputError
 from monitor.sources.files import json_messages
 from monitor.sources.formats import rows
 from sinks.times import DAY
-from tests.sources.reading import NOON, Result, decode, read
+from tests.monitor.sources.reading import NOON, Result, decode, read
 
 CLEAN = "timestamp,value\n2026-03-02 12:00,1.5\n2026-03-13 12:00,1234.25\n"
 FORMS = {

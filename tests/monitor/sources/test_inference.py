@@ -3,7 +3,7 @@ import pytest
 from monitor.errors import InputError
 from monitor.sources.inference import infer_monitor
 from sinks.times import DAY, HOUR, MINUTE, SECOND
-from tests.sources.reading import NOON, message
+from tests.monitor.sources.reading import NOON, message
 
 
 def spaced(offsets):

@@ -8,7 +8,7 @@ from monitor.errors import InputError
 from monitor.sources.column import Column
 from monitor.sources.times import NO_TIME, TimeReader
 from sinks.times import HOUR, from_datetime
-from tests.sources.reading import NOON
+from tests.monitor.sources.reading import NOON
 
 SPELLINGS = [
     ("2026-03-02T12:00:00Z", NOON),

@@ -8,7 +8,7 @@ from monitor.engine.naming import unit_hash
 from monitor.sources import projection
 from monitor.sources.batch import REJECTS_PER_BATCH
 from monitor.sources.messages import MessageDecoder, missing_fields
-from tests.sources.reading import FAR_FUTURE, NOON, collect, decode, message, monitor_with
+from tests.monitor.sources.reading import FAR_FUTURE, NOON, collect, decode, message, monitor_with
 
 
 def raw(fields):

@@ -3,7 +3,7 @@ import pytest
 from monitor.errors import InputError
 from monitor.sources.incidents import read_incidents
 from sinks.times import DAY, HOUR
-from tests.sources.reading import NOON
+from tests.monitor.sources.reading import NOON
 
 
 def test_incidents_read_as_a_spreadsheet_saves_them(save):
