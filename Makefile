@@ -41,9 +41,9 @@ $(BIN)/uv:
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
 
 .venv/.installed: pyproject.toml $(LOCK) | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python .venv --requirement $(LOCK) --editable .
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv --requirement $(LOCK) --editable .
 	@touch $@
 
 .venv/.installed-dev: .venv/.installed $(DEV_LOCK)
-	$(BIN)/uv pip install --quiet --python .venv --requirement $(DEV_LOCK)
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv --requirement $(DEV_LOCK)
 	@touch $@

@@ -5,6 +5,8 @@ METHODS = {
     "EWMA_SHIFT": "A smoothed average of the latest buckets moved away from the baseline.",
     "CUSUM_SHIFT": "Deviations kept to one side of the baseline and added up.",
     "LOCAL_OUTLIER": "Few earlier points were anything like this one.",
+    "SHAPE": "The last few buckets were unlike any earlier stretch.",
+    "LONG_SHAPE": "The last few dozen buckets were unlike any earlier stretch.",
     "HALF_SPACE_TREES": "The values fell where a forest of random trees had seen little data.",
     "ADWIN": "The mean of the latest buckets differed from that of the ones before.",
     "HOLT_WINTERS": "The value was far from what a running forecast predicted.",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -56,7 +55,6 @@ def produce(
     if follow and not demo:
         raise InputError("--follow is only for --demo.")
     kafka, name = _destination(config, bootstrap_servers, topic, demo)
-    _log_each_kafka_problem_once()
     console = Console(stderr=True, highlight=False, soft_wrap=True)
     progress = Progress(
         SpinnerColumn(),
@@ -122,19 +120,3 @@ def _destination(
     if not topics and not demo:
         raise InputError("Give --topic, or a --config whose monitor has a topic.")
     return kafka, topics[0] if topics else TOPIC
-
-
-def _log_each_kafka_problem_once() -> None:
-    """aiokafka's log has the cause of a failure, but repeats it at every retry."""
-    seen: set[str] = set()
-
-    def is_new(record: logging.LogRecord) -> bool:
-        known = record.getMessage() in seen
-        seen.add(record.getMessage())
-        return not known
-
-    handler = logging.StreamHandler()
-    handler.addFilter(is_new)
-    logger = logging.getLogger("aiokafka")
-    logger.addHandler(handler)
-    logger.propagate = False
