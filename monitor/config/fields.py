@@ -1,5 +1,6 @@
 """The building blocks of the config's models."""
 
+import re
 from typing import Annotated, Any
 from zoneinfo import available_timezones
 
@@ -32,7 +33,12 @@ class Section(BaseModel):
         known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in data if isinstance(data, dict) else ():
             if key not in known:
-                raise ValueError(f'unknown key "{key}". {did_you_mean(str(key), known)}')
+                # In "{password:secret}" the value has run into the key, and must not be shown.
+                shown = re.sub(r"(?s)([:=\s]).+", r"\1…", str(key))
+                hint = did_you_mean(shown, known)
+                if shown != str(key):
+                    hint += ' Write ": " between a key and its value.'
+                raise ValueError(f'unknown key "{shown}". {hint}')
         return data
 
 

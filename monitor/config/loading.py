@@ -16,6 +16,7 @@ from monitor.config.models import Config
 from monitor.errors import InputError
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
+_QUOTED = re.compile(r""" (?!'.'|'\\.'|'<[\w ]+>')['"].*""")  # except a sign or a token
 Place = Sequence[str | int]
 
 
@@ -38,12 +39,12 @@ def _read_yaml(path: Path) -> Any:
         raise InputError(f"{path}: cannot read the config: {error.strerror}.") from None
     except MarkedYAMLError as error:
         repeated = isinstance(error, DuplicateKeyError)
-        problem = "this key is given twice" if repeated else error.problem
+        problem = "this key is given twice" if repeated else _QUOTED.sub("", error.problem or "")
         raise InputError(
             f"{path}:{error.problem_mark.line + 1}: not valid YAML: {problem}. "
-            'Indent with spaces, and put quotes around text with ":", "#" or "${".'
+            'Indent with spaces, and put quotes around text with ":", "#", "*", "!" or "${".'
         ) from None
-    except (YAMLError, ValueError, RecursionError):
+    except (YAMLError, ValueError, KeyError, RecursionError):
         raise InputError(f"{path}: not readable as YAML. Save it as UTF-8 text.") from None
 
 
