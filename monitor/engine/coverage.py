@@ -106,7 +106,9 @@ def _settle(
             longest_gap, own.last_event = max(longest_gap, gap), gaps.last_events[at]
             at += 1
         # The next event is not final yet, so only the silence up to the bucket's end counts.
-        if end - own.last_event > limit or (final and row == len(settled.buckets) - 1):
+        # It may be the start of an outage, so a generous `max_silence` does not vouch for it.
+        usual = min(limit, _max_silence(own, width, 0))
+        if end - own.last_event > usual or (final and row == len(settled.buckets) - 1):
             unobserved += end - own.last_event
         settled.coverage[row] = 1 - unobserved / (end - start)
         _learn(own, bucket, min(longest_gap, limit))  # An outage teaches no more than the limit.

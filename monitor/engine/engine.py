@@ -5,8 +5,10 @@ not on batch sizes, on how partitions interleave, or on restarts.
 """
 
 from collections.abc import Collection, Iterable, Iterator
+from typing import Any
 
 import numpy as np
+from msgspec import convert
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
@@ -17,11 +19,13 @@ from monitor.engine.coverage import Coverage
 from monitor.engine.definitions import metric_definitions, stream_definition
 from monitor.engine.events import Events
 from monitor.engine.grid import Grid
+from monitor.engine.history import History
 from monitor.engine.open_buckets import OpenBuckets
 from monitor.engine.pieces import ChangedPieces, Pieces, pack, unpack
 from monitor.engine.series_watch import SeriesWatch
 from monitor.engine.silences import StreamSilence
 from monitor.engine.watermarks import NEVER, Watermarks
+from monitor.errors import InputError
 from sinks.records import Alarm, BucketRows, Changes
 
 STATE_FORMAT = 1
@@ -100,7 +104,7 @@ class Engine:
             "format": STATE_FORMAT,
             "stream": stream_definition(self._monitor),
             "metrics": metric_definitions(self._monitor),
-            "valid_from": self._series.valid_from,
+            "histories": self._series.histories,
             "first_open": self._first_open,
             "closed_until": self._closed_until,
             "watermarks": self.watermarks.checkpoint(),
@@ -118,8 +122,15 @@ class Engine:
         if "engine" not in pieces:
             return Changes(), []
         head = unpack(pieces["engine"])
+        if head["format"] != STATE_FORMAT:
+            raise InputError(
+                f'The state of "{self._monitor.name}" was stored by another release of Sapma. '
+                "Run that release, or rename the monitor to start afresh."
+            )
         stream, metrics = stream_definition(self._monitor), metric_definitions(self._monitor)
         if edited := [name for name, value in stream.items() if head["stream"][name] != value]:
+            if "time" not in edited:  # Otherwise the old times say nothing about the new.
+                self._begin_after(head, pieces)
             expired = (_expired(alarm, head["closed_until"]) for alarm in open_alarms)
             changes = _changed(expired)
             changes.state = dict.fromkeys(pieces)
@@ -131,13 +142,25 @@ class Engine:
         before = head["metrics"]
         redefined = {name for name in metrics | before if metrics.get(name) != before.get(name)}
         self._open.restore(pieces, self._first_open, redefined)
-        untouched = int(self._open.buckets.max(initial=self._first_open - 1)) + 1
-        for name in metrics:
-            self._series.valid_from[name] = (
-                untouched if name in redefined else head["valid_from"][name]
-            )
+        restarted = History(self._first_open, np.unique(self._open.buckets).tolist())
+        self._series.histories = {
+            name: restarted if name in redefined else convert(head["histories"][name], History)
+            for name in metrics
+        }
         changes = self._series.restore(pieces, redefined, head["closed_until"])
         return changes, [f"metrics.{name}" for name in metrics if name in redefined]
+
+    def _begin_after(self, head: dict[str, Any], pieces: Pieces) -> None:
+        """A new history leaves the old one's closed buckets alone, and lacks its open ones."""
+        first_bucket = NEVER
+        if (closed_until := head["closed_until"]) != NEVER:
+            self._first_open = self._grid.bucket_of(closed_until)
+            first_bucket = self._grid.bucket_of(closed_until - 1) + 1
+        discarded = OpenBuckets({}, self._grid.width)
+        discarded.restore(pieces, head["first_open"], set())
+        incomplete = np.unique(self._grid.buckets(discarded.times)).tolist()
+        history = History(first_bucket, incomplete)
+        self._series.histories = dict.fromkeys(self._monitor.metrics, history)
 
     def relearn(self, rows: BucketRows) -> None:
         """Teaches the detectors stored buckets, in time order. It changes no alarm."""

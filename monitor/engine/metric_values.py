@@ -41,7 +41,9 @@ class MetricValues:
                 counters.reserve(int(roll.slots.max()) + 1)
                 bins = counters.steps(roll.slots[rows], summary.buckets, bins)
                 self._changed = True
-            values[rows[firsts]] = aggregate.finish(bins)
+            with np.errstate(over="ignore", invalid="ignore"):
+                values[rows[firsts]] = aggregate.finish(bins)
+            values[np.isinf(values)] = np.nan  # An overflow would poison the baseline.
             events[rows[firsts]] = np.add.reduceat(summary.counts, firsts)
         return Values(values, events)
 

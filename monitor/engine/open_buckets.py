@@ -109,6 +109,12 @@ class OpenBuckets:
         """The buckets that hold events, unsorted and with repeats."""
         return self._tables["firsts"].whole().buckets
 
+    @property
+    def times(self) -> Ints:
+        """The first and last event time of each slice."""
+        edges = [self._tables[name].whole().values for name in ("firsts", "lasts")]
+        return np.concatenate(edges).astype(np.int64)
+
     def close_before(self, bucket: int) -> Closed:
         taken = {name: table.take_before(bucket) for name, table in self._tables.items()}
         firsts, lasts, cells = taken["firsts"], taken["lasts"], taken["cells"]

@@ -154,11 +154,11 @@ class Roster:
         """New keys are admitted by lowest hash while there is room; nobody is displaced."""
         keys, cell_keys = np.unique(cells.keys, return_inverse=True)
         slots = self._slots_of(keys.tolist())
-        # A key may be forgotten and come back within the stretch, but only if it is missing.
-        may_return = np.count_nonzero(
-            self.state["quiet"][slots[slots >= 0]] + len(stretch.buckets) > self._rules.forget_after
-        )
-        free = self._free_slots(int(np.count_nonzero(slots < 0) + may_return))
+        # A key may be forgotten within the stretch, which makes room, and may then come back.
+        may_leave = self.state["quiet"] + len(stretch.buckets) > self._rules.forget_after
+        wanted = np.count_nonzero(slots < 0) + np.count_nonzero(may_leave[slots[slots >= 0]])
+        room = self._rules.max_series - len(self) + np.count_nonzero(may_leave)
+        free = self._free_slots(max(0, int(min(wanted, room))))
         zeros = (len(self) + len(free)) * len(stretch.buckets) if self._rules.fills_zeros else 0
         rows = np.empty((4, max(cells.size, zeros)), np.int64)
         count, notices = _call_roll(
@@ -184,7 +184,6 @@ class Roster:
         return np.fromiter(map(self._slots.get, keys, repeat(-1)), np.int64)
 
     def _free_slots(self, count: int) -> Ints:
-        count = min(count, self._rules.max_series)
         if (lacking := count - (len(self.state) - len(self))) > 0:
             self.state = np.concatenate((self.state, np.zeros(lacking, _RECORD)), dtype=_RECORD)
             self.names += [""] * lacking

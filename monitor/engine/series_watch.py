@@ -13,6 +13,7 @@ from monitor.engine.anomalies import Anomalies, JudgedRows
 from monitor.engine.coverage import Settled
 from monitor.engine.detection import Detection
 from monitor.engine.grid import Grid
+from monitor.engine.history import History
 from monitor.engine.metric_values import MetricValues, Values
 from monitor.engine.open_buckets import Closed
 from monitor.engine.pieces import ChangedPieces, Pieces
@@ -20,7 +21,6 @@ from monitor.engine.roster import Change, RollCall, Roster, Rules
 from monitor.engine.silences import SeriesSilences
 from monitor.engine.summaries import Summary
 from monitor.engine.timeline import Stretch, stretches
-from monitor.engine.watermarks import NEVER
 from sinks.records import Alarm, BucketRows, Changes, Reject
 from sinks.times import DAY, format_time
 
@@ -50,8 +50,7 @@ class SeriesWatch:
         }
         self._anomalies = Anomalies(writer, self._roster, methods)
         self._silences = SeriesSilences(writer)
-        # By metric: the first bucket that was summarized whole under today's definition.
-        self.valid_from = dict.fromkeys(monitor.metrics, NEVER)
+        self.histories = dict.fromkeys(monitor.metrics, History())
 
     def close(self, closed: Closed, settled: Settled) -> Iterator[Changes]:
         series = len(self._roster) + len(np.unique(closed.cells.keys))
@@ -81,7 +80,9 @@ class SeriesWatch:
         for name, detection in self._detections.items():
             values, events = self._values.compute(name, summaries[name], cells, roll)
             values[(events == 0) & (coverage < self._monitor.min_coverage)] = np.nan
-            values[buckets < self.valid_from[name]] = np.nan
+            history = self.histories[name]
+            events[buckets < history.first_bucket] = 0  # No row, which would replace an old one.
+            values[(buckets < history.first_bucket) | np.isin(buckets, history.incomplete)] = np.nan
             judgements[name] = detection.judge(roll.slots, Values(values, events), coverage)
             kept = np.flatnonzero((events > 0) | ~np.isnan(values))
             columns = series[kept], starts[kept], values[kept], events[kept], coverage[kept]
@@ -158,7 +159,8 @@ class SeriesWatch:
         self._silences.restore(pieces)
         stale = {name for name in pieces if name.startswith("detectors/")}
         for name, detection in self._detections.items():
-            stale -= detection.restore({} if name in redefined else pieces, self.valid_from[name])
+            own = {} if name in redefined else pieces
+            stale -= detection.restore(own, self.histories[name].first_bucket)
         expired = self._anomalies.expire_metrics(redefined, closed_until)
         return Changes(alarms={alarm.id: alarm for alarm in expired}, state=dict.fromkeys(stale))
 
