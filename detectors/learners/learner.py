@@ -8,7 +8,7 @@ import numpy as np
 from detectors.base import Detector, Floats, Residuals
 
 TAIL = 512
-_LARGEST_DEVIATION = 1e6
+_LARGEST_DEVIATION = 20.0  # A larger one would ring on in a model long after it had passed.
 Model = TypeVar("Model")
 
 

@@ -49,8 +49,8 @@ class Watermarks:
         self._partitions: dict[int, _Partition] = {}
 
     def expect(self, partitions: Iterable[int]) -> None:
-        for partition in partitions:
-            self._partitions.setdefault(partition, _Partition())
+        """Any other partition is gone, and must not hold buckets open."""
+        self._partitions = {at: self._partitions.get(at) or _Partition() for at in partitions}
 
     def advance(self, partition: int, times: Ints) -> Ints:
         """The partition's watermark as each of these events found it."""

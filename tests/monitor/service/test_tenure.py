@@ -189,3 +189,14 @@ def test_pruning_keeps_what_a_restart_needs(make_live):
     assert closed_buckets(pruned.url) < closed_buckets(steady.url)
     assert story(pruned) == story(steady)
     assert {at(701), at(1431)} <= {alarm.raised_at for alarm in pruned.alarms()}
+
+
+def test_a_topic_made_anew_with_fewer_partitions_still_closes_buckets(make_live):
+    live = make_live(partitions=3)
+    live.deliver(events(range(50)))
+    live.run_until(at(50.5))
+    live.partitions, live._used = {0}, 1
+    live.restart()
+    live.deliver(events(range(51, 100)))
+    live.run_until(at(101))
+    assert closed_buckets(live.url) >= 98
