@@ -60,8 +60,8 @@ class Panel:
     def update(self, points: Points) -> Verdicts:
         fit = self._baseline.update(points)
         ready = np.flatnonzero(~np.isnan(fit.expected))
-        columns = points.series, fit.expected + fit.residuals, fit.residuals, fit.scales
-        residuals = Residuals(*(column[ready] for column in columns))
+        columns = fit.expected + fit.residuals, fit.residuals, fit.scales
+        residuals = Residuals(points.series[ready], *(column[ready] for column in columns))
         scores = np.full((len(self._methods), len(points.series)), np.nan)
         for row, method in enumerate(self._methods):
             scores[row, ready] = method.score(residuals)
