@@ -101,10 +101,10 @@ def print_alarms(alarms: Sequence[Alarm], format: Format | str) -> None:
     """In the order given."""
     if not alarms:
         print("No alarms.", file=sys.stderr)
-    elif format == Format.TABLE:
-        show(*_alarm_lines(alarms, Console().width))
-    else:
+    if format != Format.TABLE:  # Even with no rows, a program that reads CSV needs the header.
         print_records(Alarm.__struct_fields__, map(alarm_record, alarms), Format(format))
+    elif alarms:
+        show(*_alarm_lines(alarms, Console().width))
 
 
 def _alarm_lines(alarms: Sequence[Alarm], width: int) -> Iterator[RenderableType]:

@@ -46,10 +46,15 @@ def test_a_long_series_name_is_kept_whole_on_a_line_of_its_own(capsys, monkeypat
     assert capsys.readouterr().out.splitlines()[2].rstrip() == "    " + "x" * 60
 
 
-@pytest.mark.parametrize("format", ["table", "jsonl", "csv"])
+@pytest.mark.parametrize("format", ["table", "jsonl"])
 def test_no_alarms_is_a_note_and_no_record(capsys, format):
     print_alarms([], format)
     assert capsys.readouterr() == ("", "No alarms.\n")
+
+
+def test_csv_with_no_alarms_still_has_its_header(capsys):
+    print_alarms([], "csv")
+    assert capsys.readouterr().out.splitlines() == [",".join(Alarm.__struct_fields__)]
 
 
 @pytest.mark.parametrize("format", ["table", "jsonl"])
