@@ -7,7 +7,7 @@ from typing import Any
 from monitor.config.kafka import Kafka, Tls
 from monitor.errors import InputError, KafkaUnavailable
 
-_ADDRESS = re.compile(r"([\w.-]+|\[[\w:.%]+\])(:\d{1,5})?")
+_ADDRESS = re.compile(r"([\w.-]+|\[[\w:.%]+\])(?::(?P<port>\d{1,5}))?")
 
 
 def client_settings(kafka: Kafka) -> dict[str, Any]:
@@ -41,12 +41,18 @@ def unreachable(kafka: Kafka) -> KafkaUnavailable:
 def _servers(listed: str) -> list[str]:
     servers = listed.replace(",", " ").split()
     # The text is not quoted back: a URL may hold a password.
-    if not servers or not all(_ADDRESS.fullmatch(server) for server in servers):
+    if not servers or not all(map(_is_address, servers)):
         raise InputError(
-            "kafka.bootstrap_servers: write each server as HOST:PORT, with no scheme, "
-            'such as "kafka-1:9092,kafka-2:9092".'
+            "kafka.bootstrap_servers: write each server as HOST:PORT, with no scheme "
+            'and a port up to 65535, such as "kafka-1:9092,kafka-2:9092".'
         )
     return servers
+
+
+def _is_address(server: str) -> bool:
+    # The resolver would wrap a larger port round to some other one.
+    found = _ADDRESS.fullmatch(server)
+    return found is not None and int(found["port"] or 0) < 2**16
 
 
 def _ssl_context(tls: Tls) -> ssl.SSLContext:

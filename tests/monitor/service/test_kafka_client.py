@@ -92,7 +92,9 @@ def test_unusable_certificates_name_the_setting(keys, files, advice):
         client_settings(kafka)
 
 
-@pytest.mark.parametrize("servers", ["", "localhost:port", "kafka://me:secret@localhost:9092"])
+@pytest.mark.parametrize(
+    "servers", ["", "localhost:port", "localhost:90920", "kafka://me:secret@localhost:9092"]
+)
 def test_a_malformed_address_is_refused_and_not_quoted(servers):
     with pytest.raises(InputError, match="HOST:PORT") as refusal:
         client_settings(Kafka(bootstrap_servers=servers))
