@@ -84,6 +84,7 @@ def test_a_second_replay_replaces_the_first(replay, database_url):
         ("shop.csv --timezone Europe/Pariss", "Europe/Paris"),
         ("shop.csv --time-format %Q", "%Q"),
         ("shop.csv --db nonsense", "sqlite:///"),
+        ("shop.csv --db=", "--db is empty"),
         ("shop.csv --config absent.yaml", "cannot read the config"),
         ("shop.csv --config sapma.yaml", "timestamp"),
         ("shop.jsonl --config sapma.yaml --bucket 5m", 'Set "bucket" in sapma.yaml'),
