@@ -56,6 +56,8 @@ def listed(value: Any) -> Any:
 
 
 def _duration(value: Any) -> int:
+    if value is None:
+        raise ValueError('this is empty. Give a duration, such as "30s", or remove the key.')
     milliseconds = parse_duration(str(value))
     if milliseconds > _LONGEST_DURATION:
         raise ValueError(f"a duration can be at most {format_duration(_LONGEST_DURATION)}.")

@@ -11,7 +11,19 @@ def _joined(servers: Any) -> Any:
     return ",".join(map(str, servers)) if isinstance(servers, list) else servers
 
 
+def _quoted(secret: Any) -> Any:
+    # YAML has already made 7 of 007, and 1.1 of 1.10.
+    if isinstance(secret, int | float):
+        raise ValueError("put quotes around it, or YAML reads it as a number.")
+    return secret
+
+
+Password = Annotated[SecretStr, BeforeValidator(_quoted)]
+
+
 def _switch(value: Any) -> Any:
+    if value is None:  # Taken for "off", a bare "tls:" would send the password in the clear.
+        raise ValueError('write "true", "false", or settings such as "ca_file" below it.')
     return ({} if value else None) if isinstance(value, bool) else value
 
 
@@ -19,7 +31,7 @@ class Tls(Section):
     ca_file: FilePath | None = Field(None, description="Trusted CAs; by default the system's.")
     cert_file: FilePath | None = Field(None, description="The client's certificate, as PEM.")
     key_file: FilePath | None = Field(None, description="Its key, unless in `cert_file`.")
-    key_password: SecretStr | None = None
+    key_password: Password | None = None
 
 
 class Sasl(Section):
@@ -28,7 +40,7 @@ class Sasl(Section):
         BeforeValidator(lambda name: str(name).upper()),
     ] = "PLAIN"
     username: str
-    password: SecretStr
+    password: Password
 
 
 class Kafka(Section):
