@@ -1,6 +1,5 @@
 import asyncio
 import json
-import signal
 import subprocess
 import sys
 import time
@@ -96,7 +95,7 @@ def test_following_a_used_topic_sends_only_new_events(destination, broker, topic
         try:
             _, *records = read(broker, topic, 3)
         finally:
-            follower.send_signal(signal.SIGINT)
+            follower.terminate()  # A background job ignores SIGINT.
         assert "Traceback" not in follower.communicate(timeout=30)[1]
     times = [datetime.fromisoformat(json.loads(record.value)["timestamp"]) for record in records]
     assert started <= times[0].timestamp() <= times[1].timestamp() <= time.time()
