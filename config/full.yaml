@@ -29,6 +29,8 @@ monitors:
 
     retention: 14d                    # how long the daemon keeps buckets and rejects; default 35d
 
+    sensitivity: 0.8                  # higher gives more alarms; default 1. See `sapma tune`.
+
     # River's online learners, beside the built-in detectors. They are heavy; default none.
     learners: [HALF_SPACE_TREES, ADWIN, HOLT_WINTERS]
 
@@ -40,9 +42,18 @@ monitors:
         where: {status: {lt: 400}}    # filters this metric alone
         direction: down               # up, down or both; default both
         min_change: 500               # the least change worth an alarm, in the metric's units
-      basket: {agg: mean, field: amount}
-      least_stock: {agg: min, field: stock}
-      longest_queue: {agg: max, field: queue_depth}
+        min_duration: 15m             # how long a change must last; default 0s
+      basket: {agg: mean, field: amount, min_change: 20%}   # of the expected value
+      least_stock:
+        agg: min
+        field: stock
+        bounds: {min: 10}             # beyond "min" or "max" is an alarm, whatever is usual
+        methods: []                   # the methods to run; none here, so only the bounds apply
+      longest_queue:
+        agg: max
+        field: queue_depth
+        methods: [ROBUST_DEVIATION, CUSUM_SHIFT]
+        thresholds: textbook          # fixed, such as z above 3.5; default calibrated
       latency: {agg: p95, field: latency_ms}            # also p50, p90 and p99
       errors: {agg: share, when: {status: {gte: 500}}}  # the share of events that match
       customers: {agg: distinct, field: customer.id}

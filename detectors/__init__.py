@@ -10,7 +10,11 @@ DETECTORS = {
     "LOCAL_OUTLIER": "detectors.lof:LocalOutlier",
     "SHAPE": "detectors.shape:Shape",
     "LONG_SHAPE": "detectors.shape:LongShape",
+    "FORECAST_ERROR": "detectors.forecast:ForecastError",
+    "VOLATILITY": "detectors.volatility:Volatility",
+    "STUCK": "detectors.stuck:Stuck",
 }
+TEXTBOOK_METHODS = ("ROBUST_DEVIATION", "EWMA_SHIFT", "CUSUM_SHIFT", "LOCAL_OUTLIER")
 
 LEARNERS = {
     "HALF_SPACE_TREES": "detectors.learners.half_space_trees:HalfSpaceTrees",

@@ -21,6 +21,8 @@ class Residuals(NamedTuple):
     values: Floats
     residuals: Floats  # the value less what was expected
     scales: Floats  # one robust standard deviation; 0 only for a value that stays constant
+    errors: Floats  # the value less the forecast; NaN while the forecaster warms up
+    error_scales: Floats
 
 
 class Stage:
@@ -49,6 +51,16 @@ class Detector(Stage, ABC):
     LINGERS: ClassVar[bool] = False
     # How far above typical it peaks on plain noise, in robust units. Calibration's floor.
     NOISE_PEAK: ClassVar[float]
+    # The usual fixed threshold in robust units, if there is one.
+    TEXTBOOK: ClassVar[float | None] = None
+    # Whether it reads values as they are, so that a rhythm changes nothing for it.
+    IGNORES_RHYTHM: ClassVar[bool] = False
+    # Whether it raises an alarm without a second method, since no other sees what it sees.
+    STANDS_ALONE: ClassVar[bool] = False
+
+    def units(self, points: Residuals) -> Floats:
+        """What one robust unit is, in the statistic's own."""
+        return points.scales if self.HAS_UNITS else np.ones(len(points.scales))
 
     @abstractmethod
     def update(self, points: Residuals) -> Floats:

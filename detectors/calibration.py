@@ -1,10 +1,11 @@
 """Puts every statistic on one scale, by comparing it with its own history on the series.
 
-score = (s − P) / (P − M), where M is the statistic's typical value and P its ordinary peak.
-So 0 is a peak like many before, and 1 is as far beyond those as they are beyond typical.
+score = (s − P) / (1.2 (P − M)), where M is the statistic's typical value and P its ordinary peak.
+So 0 is a peak like many before, and 1, the default threshold, is a little farther beyond those
+than they are beyond typical.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from detectors.base import FLOAT_NOISE, LARGEST_FLOAT32, Floats, Ints, Records, 
 from detectors.kernel import kernel
 
 WARM_UP = 24
+MARGIN = 1.2
 # History is the peak of each block of buckets. P is the 8th highest, so that seven incidents
 # hide nothing, or the edge of the top quarter while there are few.
 RANK = 8
@@ -19,10 +21,9 @@ YOUNG_SHARE = 0.25
 # Only the top peaks of each era can matter, so they alone are kept: 4 to 5 eras of 38 blocks.
 ERAS, ERA = 5, 38
 # An incident leaves one peak for every few blocks that it fills.
-INCIDENT_SCORE = 0.85
 BLOCKS_PER_INCIDENT_PEAK = 4
-# On light-tailed data P − M is small, and chance alone would beat it.
-LEAST_SPREAD = 1.7  # noise peaks
+# A short history understates the peaks, so P − M is at least 1 + 5 / √peaks noise peaks.
+YOUTH = 5.0
 LARGEST_SCORE = 1e6
 
 _SIDE = np.dtype(
@@ -31,6 +32,13 @@ _SIDE = np.dtype(
     + [("previous", np.float64)]
     + [("highest", np.float32, (ERAS, RANK))]
 )
+
+
+class Statistics(NamedTuple):
+    series: Ints
+    values: Floats
+    noise_peaks: Floats  # P is never taken to be less far above M than this
+    shrink: Floats  # scales the history down, where the statistic has just become sharper
 
 
 @kernel
@@ -80,7 +88,8 @@ def _end_block(own: Any) -> None:
 def _score(own: Any, statistic: float, noise_peak: float) -> float:
     if own.seen < WARM_UP:
         return np.nan
-    spread = max(own.ordinary_peak - own.typical, LEAST_SPREAD * noise_peak)
+    least_spread = noise_peak * (1 + YOUTH / np.sqrt(own.peaks))
+    spread = MARGIN * max(own.ordinary_peak - own.typical, least_spread)
     excess = statistic - max(own.ordinary_peak, own.typical + noise_peak)
     return float(min(max(excess / spread, -1.0), LARGEST_SCORE)) if spread > 0 else -1.0
 
@@ -96,16 +105,25 @@ def _learn(own: Any, statistic: float, block: int) -> None:
 
 
 @kernel
-def _calibrate(
-    state: Records, series: Ints, statistics: Floats, noise_peaks: Floats, block: int, lingers: bool
-) -> Floats:
-    scores = np.full(len(series), np.nan)
-    for at in range(len(series)):
-        if not np.isnan(statistics[at]):
-            own = state[series[at]]
-            statistic = min(max(statistics[at], -LARGEST_FLOAT32), LARGEST_FLOAT32)
-            scores[at] = _score(own, statistic, noise_peaks[at])
-            own.in_incident |= scores[at] > INCIDENT_SCORE
+def _shrink(own: Any, factor: float) -> None:
+    own.typical, own.ordinary_peak = own.typical * factor, own.ordinary_peak * factor
+    own.block_peak, own.open_peak = own.block_peak * factor, own.open_peak * factor
+    for era in range(ERAS):
+        for place in range(RANK):
+            own.highest[era, place] *= max(factor, 1e-9)  # An empty place stays at −∞.
+
+
+@kernel
+def _calibrate(state: Records, statistics: Statistics, block: int, lingers: bool) -> Floats:
+    scores = np.full(len(statistics.series), np.nan)
+    for at, series in enumerate(statistics.series):
+        own = state[series]
+        if statistics.shrink[at] < 1:
+            _shrink(own, statistics.shrink[at])
+        if not np.isnan(statistics.values[at]):
+            statistic = min(max(statistics.values[at], -LARGEST_FLOAT32), LARGEST_FLOAT32)
+            scores[at] = _score(own, statistic, statistics.noise_peaks[at])
+            own.in_incident |= scores[at] > 1
             if lingers and statistic <= own.previous + FLOAT_NOISE * abs(own.previous):
                 scores[at] = min(scores[at], 0.0)
             own.previous = statistic
@@ -122,6 +140,6 @@ class Calibration(Stage):
         super().__init__()
         self._block, self._lingers = block, lingers
 
-    def update(self, series: Ints, statistics: Floats, noise_peaks: Floats) -> Floats:
-        """Scores, NaN while warming up. No ordinary peak is taken to be under `noise_peaks`."""
-        return _calibrate(self.state, series, statistics, noise_peaks, self._block, self._lingers)
+    def update(self, statistics: Statistics) -> Floats:
+        """Scores, NaN while warming up."""
+        return _calibrate(self.state, statistics, self._block, self._lingers)

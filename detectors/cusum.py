@@ -37,7 +37,7 @@ def _update(state: Records, points: Residuals) -> Floats:
 class Cusum(Detector):
     RECORD = np.dtype([(name, np.float64) for name in ("up", "down", "highest", "lowest")])
     LINGERS = True
-    NOISE_PEAK = 5.0
+    NOISE_PEAK, TEXTBOOK = 4.6, 5.0
 
     def update(self, points: Residuals) -> Floats:
         return _update(self.state, points)

@@ -29,7 +29,8 @@ def _update(state: Records, points: Residuals) -> Floats:
 class Ewma(Detector):
     RECORD = np.dtype([("average", np.float64)])
     LINGERS = True
-    NOISE_PEAK = 1.0
+    NOISE_PEAK = 0.86
+    TEXTBOOK = 3 * (SMOOTHING / (2 - SMOOTHING)) ** 0.5
 
     def update(self, points: Residuals) -> Floats:
         return _update(self.state, points)

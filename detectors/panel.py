@@ -1,55 +1,52 @@
-"""One metric's baseline and detectors, run together."""
+"""One metric's baseline, forecast and methods, run together."""
 
 from collections.abc import Mapping, Sequence
-from pkgutil import resolve_name
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from detectors import DETECTORS, LEARNERS
-from detectors.base import Detector, Floats, Ints, Records, Residuals, Stage
+from detectors.base import Floats, Ints, Records, Residuals, Stage
 from detectors.baseline import Baseline, Fit, Points
-from detectors.calibration import Calibration
+from detectors.forecast import Forecast, Forecaster
+from detectors.habit import Habit
+from detectors.method import Method
+from detectors.rhythm import DAY
 
 # Raise this when a record's meaning changes: stored state is then rebuilt from buckets.
 STATE_VERSION = 1
 
-_HALF_A_DAY = 12 * 3_600_000
+# On its first day a series cannot tell a slow shift from the morning. So until then, methods
+# with a memory speak only of values that are this many scales out.
+FIRST_DAY_SCALES = 3.0
+LONGEST_FIRST_DAY = 1440  # buckets
 
 
-class Verdicts(NamedTuple):
+class Findings(NamedTuple):
+    """Of the points that the baseline was warm enough to judge."""
+
+    rows: Ints  # which points those are
     fit: Fit
-    scores: Floats  # by method and point, on the side where the point is; NaN if it abstains
-
-
-class _Method:
-    def __init__(self, name: str, block: int) -> None:
-        self.detector: Detector = resolve_name((DETECTORS | LEARNERS)[name])()
-        self._up = Calibration(block, self.detector.LINGERS)
-        self._down = Calibration(block, self.detector.LINGERS) if self.detector.SIGNED else None
-        stages = {name: self.detector, f"{name} up": self._up, f"{name} down": self._down}
-        self.stages = {name: stage for name, stage in stages.items() if stage}
-
-    def score(self, points: Residuals) -> Floats:
-        detector = self.detector
-        statistics = detector.update(points)
-        units = points.scales if detector.HAS_UNITS else np.ones(len(statistics))
-        scores = self._up.update(points.series, statistics, detector.NOISE_PEAK * units)
-        if self._down is None:
-            return scores
-        below = self._down.update(points.series, -statistics, detector.NOISE_PEAK * units)
-        return np.where(points.residuals < 0, below, scores)
+    forecast: Forecast
+    scores: Floats  # by method and point; NaN where the method abstains
+    habitual: NDArray[np.bool_]
 
 
 class Panel:
-    def __init__(self, methods: Sequence[str], width: int) -> None:
-        """`width` is the milliseconds between points."""
-        # Wide buckets would take months to build a history from blocks of 24.
-        block = min(max(_HALF_A_DAY // width, 12), 24)
-        self._baseline = Baseline()
-        self._methods = [_Method(name, block) for name in methods]
-        self._stages: dict[str, Stage] = {"baseline": self._baseline}
-        for method in self._methods:
+    def __init__(self, methods: Sequence[str], width: int, textbook: bool = False) -> None:
+        """`width` is a bucket's, in milliseconds."""
+        self._baseline, self._forecaster, self._habit = Baseline(width), Forecaster(), Habit(width)
+        self._first_day = min(DAY // width, LONGEST_FIRST_DAY)
+        self._textbook = textbook
+        self.methods = {name: Method(name, width, textbook) for name in methods}
+        self._stages: dict[str, Stage] = {
+            "baseline": self._baseline,
+            "daily": self._baseline.daily,
+            "weekly": self._baseline.weekly,
+            "forecaster": self._forecaster,
+            "habit": self._habit,
+        }
+        for method in self.methods.values():
             self._stages |= method.stages
 
     @property
@@ -57,15 +54,26 @@ class Panel:
         """A snapshot fits only a panel with the same layout."""
         return repr((STATE_VERSION, {name: s.RECORD.descr for name, s in self._stages.items()}))
 
-    def update(self, points: Points) -> Verdicts:
-        fit = self._baseline.update(points)
-        ready = np.flatnonzero(~np.isnan(fit.expected))
-        columns = fit.expected + fit.residuals, fit.residuals, fit.scales
-        residuals = Residuals(points.series[ready], *(column[ready] for column in columns))
-        scores = np.full((len(self._methods), len(points.series)), np.nan)
-        for row, method in enumerate(self._methods):
-            scores[row, ready] = method.score(residuals)
-        return Verdicts(fit, scores)
+    def update(self, points: Points) -> Findings:
+        whole = self._baseline.update(points)
+        rows = np.flatnonzero(~np.isnan(whole.expected))
+        fit = Fit(*(column[rows] for column in whole))
+        series, times = points.series[rows], points.times[rows]
+        forecast = self._forecaster.update(series, times, fit.residuals, fit.scales)
+        errors = fit.residuals - forecast.predicted
+        residuals = Residuals(
+            series, fit.values, fit.residuals, fit.scales, errors, forecast.scales
+        )
+        unsure = (fit.ages < self._first_day) & (
+            np.abs(fit.residuals) < FIRST_DAY_SCALES * fit.scales
+        )
+        scores = np.empty((len(self.methods), len(rows)))
+        for row, method in enumerate(self.methods.values()):
+            scores[row] = method.score(residuals, fit.shrink)
+            if method.detector.LINGERS and not self._textbook:
+                np.minimum(scores[row], 0, out=scores[row], where=unsure)
+        habitual = self._habit.update(residuals, times) & (not self._textbook)
+        return Findings(rows, fit, forecast, scores, habitual)
 
     def reserve(self, series: int) -> None:
         for stage in self._stages.values():

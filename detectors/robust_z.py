@@ -9,7 +9,7 @@ class RobustZ(Detector):
     """The baseline has done the work: its residual is this statistic, in the metric's units."""
 
     RECORD = np.dtype([])
-    NOISE_PEAK = 3.0
+    NOISE_PEAK, TEXTBOOK = 2.9, 3.5
 
     def update(self, points: Residuals) -> Floats:
         return points.residuals

@@ -75,8 +75,9 @@ class Shape(Detector):
 
     RECORD = _record(1088)
     STEP: ClassVar[int] = 1
-    SIGNED, LINGERS = False, True
-    NOISE_PEAK = 0.45
+    SIGNED = False
+    LINGERS = IGNORES_RHYTHM = True
+    NOISE_PEAK = 0.35
 
     def update(self, points: Residuals) -> Floats:
         return _update(self.state, points, self.STEP)

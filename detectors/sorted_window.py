@@ -59,3 +59,10 @@ def kth_distance(values: Floats, point: float, k: int) -> float:
     """The distance from a point to the kth nearest of the sorted values."""
     first = nearest(values, point, k)
     return float(max(point - values[first], values[first + k - 1] - point))
+
+
+@kernel
+def median(values: Floats) -> float:
+    """Of values in any order."""
+    in_order = np.sort(values)
+    return float(in_order[(len(values) - 1) // 2] + in_order[len(values) // 2]) / 2

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -65,6 +66,35 @@ class Reject(Struct, frozen=True):
     payload: str
 
 
+class Verdict(IntEnum):
+    """What became of one bucket of one metric. The numbers are stored."""
+
+    NOT_COVERED = 0  # or it has no value
+    WARMING_UP = 1
+    UNDER_THRESHOLD = 2
+    DIRECTION = 3
+    MIN_CHANGE = 4
+    HABIT = 5  # a like spike came at about this time on the last two days
+    NEWCOMER = 6  # a young series stopped, as pods do
+    UNCONFIRMED = 7  # a signal that no second method had joined
+    MIN_DURATION = 8
+    ALARM = 9  # a signal that raised or fed an alarm
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """What the detectors made of each bucket. NaN where they had nothing to say."""
+
+    expected: NDArray[np.float64]  # the forecast, and its 95% prediction interval
+    lower: NDArray[np.float64]
+    upper: NDArray[np.float64]
+    scores: NDArray[np.float64]  # the highest of any method
+    verdicts: NDArray[np.int8]
+
+    def take(self, rows: NDArray[np.int64]) -> Assessment:
+        return Assessment(*(column[rows] for column in vars(self).values()))
+
+
 @dataclass(frozen=True)
 class BucketRows:
     """Closed buckets of one metric, as columns. Each series' rows are in time order."""
@@ -76,6 +106,7 @@ class BucketRows:
     values: NDArray[np.float64]  # NaN where there is no reliable observation
     events: NDArray[np.int64]
     coverage: NDArray[np.float64]
+    assessment: Assessment | None = None  # absent when rows are read back to learn from
 
 
 @dataclass

@@ -13,14 +13,16 @@ from pydantic import (
     model_validator,
 )
 
-from detectors import LEARNERS
+from detectors import DETECTORS, LEARNERS, TEXTBOOK_METHODS
 from monitor.config.conditions import Filter
 from monitor.config.fields import Duration, Name, Section, Timezone, listed, one_of
 from monitor.config.kafka import Kafka
+from monitor.config.rules import Bounds, Change, MinChange
 from monitor.engine.aggregates import AGGREGATES
 from sinks.times import DAY, HOUR, MINUTE, SECOND
 
 Learner = Annotated[str, AfterValidator(lambda name: one_of(name, LEARNERS, "learner"))]
+Method = Annotated[str, AfterValidator(lambda name: one_of(name, DETECTORS | LEARNERS, "method"))]
 
 
 class Metric(Section):
@@ -31,7 +33,11 @@ class Metric(Section):
     where: Filter = {}
     when: Filter = {}
     direction: Literal["up", "down", "both"] = "both"
-    min_change: float = Field(0, ge=0, description="The least change worth an alarm.")
+    min_change: MinChange = Field(Change(), description="The least change worth an alarm.")
+    min_duration: Duration = Field(0, description="How long a change must last.")
+    bounds: Bounds | None = None
+    methods: Annotated[list[Method] | None, BeforeValidator(listed)] = None
+    thresholds: Literal["calibrated", "textbook"] = "calibrated"
 
     @model_validator(mode="after")
     def _has_its_inputs(self) -> Self:
@@ -44,6 +50,8 @@ class Metric(Section):
             raise ValueError('"when" is only for a share. To filter events, use "where".')
         elif self.field is None and self.agg != "count":
             raise ValueError(f'"{self.agg}" needs a "field" to read.')
+        if self.methods == [] and not self.bounds:
+            raise ValueError('with no "methods", only "bounds" could raise an alarm. Give either.')
         return self
 
 
@@ -66,6 +74,7 @@ class Monitor(Section):
     max_series: int = Field(100_000, ge=1, le=10_000_000)
     partitioned_by_key: bool = False
     retention: Duration = Field(35 * DAY, gt=0)
+    sensitivity: float = Field(1, gt=0, le=100, description="Higher gives more alarms.")
     learners: Annotated[list[Learner], BeforeValidator(listed)] = []
     metrics: dict[Name, Metric] = Field(min_length=1)
 
@@ -77,6 +86,13 @@ class Monitor(Section):
         if width > DAY and width % DAY:
             raise ValueError('a bucket longer than a day must be whole days, such as "2d".')
         return width
+
+    def methods(self, metric: str) -> list[str]:
+        """A metric's own choice, or else the defaults and the monitor's learners."""
+        own = self.metrics[metric]
+        defaults = TEXTBOOK_METHODS if own.thresholds == "textbook" else DETECTORS
+        chosen = [*defaults, *self.learners] if own.methods is None else own.methods
+        return [name for name in DETECTORS | LEARNERS if name in chosen]
 
     def settings(self) -> dict[str, Any]:
         """Every setting, as it would be written in a config."""

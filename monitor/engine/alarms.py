@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from monitor.config.models import Monitor
-from monitor.engine.candidate import TemporalCandidate
+from monitor.engine.candidate import Departure, TemporalCandidate
 from monitor.engine.naming import alarm_id, series_key
 from sinks.records import Alarm, Signal
 from sinks.times import SECOND, format_duration, format_time
@@ -43,12 +43,7 @@ class AlarmWriter:
         assert lead.observed is not None and lead.expected is not None
         assert candidate.raised_at is not None
         rose = lead.observed > lead.expected
-        observed, expected = _told_apart(lead.observed, lead.expected)
-        if departure.scale == 0:
-            change = f"it left its constant value of {expected} for {observed}"
-        else:
-            change = f"{observed} against an expected {expected}"
-        place = f" for {series}" if self._monitor.by else f" in {series}"
+        place = f"for {series}" if self._monitor.by else f"in {series}"
         peaks = sorted(candidate.peaks.values(), reverse=True)
         return Alarm(
             id=alarm_id(monitor, series, "ANOMALY", "series", candidate.started_at),
@@ -68,7 +63,7 @@ class AlarmWriter:
             observed=lead.observed,
             expected=lead.expected,
             events=candidate.events,
-            summary=f"{lead.metric} was unusually {'high' if rose else 'low'}{place}: {change}.",
+            summary=_describe(departure, place),
             config_hash=candidate.config_hash,
             signals=tuple(candidate.signals),
         )
@@ -109,6 +104,28 @@ class AlarmWriter:
 
     def _key(self, series: str) -> dict[str, str]:
         return series_key(series) if self._monitor.by else {}
+
+
+def _describe(departure: Departure, place: str) -> str:
+    lead, methods = departure.farthest, departure.heard_at.keys()
+    rose = (lead.observed or 0) > (lead.expected or 0)
+    observed, expected = _told_apart(lead.observed or 0, lead.expected or 0)
+    what, how = (
+        f"was unusually {'high' if rose else 'low'}",
+        f"{observed} against an expected {expected}",
+    )
+    if lead.method == "FIXED_BOUND":
+        what, how = (
+            f"was {'above' if rose else 'below'} its bound",
+            f"{observed} against {expected}",
+        )
+    elif methods == {"STUCK"}:
+        what, how = "was unusually still", f"it stayed at {lead.observed:,.6g}"
+    elif departure.scale == 0:
+        how = f"it left its constant value of {expected} for {observed}"
+    elif methods <= {"SHAPE", "LONG_SHAPE", "VOLATILITY"}:
+        what, how = "moved in an unusual way", f"it reached {how}"
+    return f"{lead.metric} {what} {place}: {how}."
 
 
 def _told_apart(first: float, second: float) -> tuple[str, str]:

@@ -1,20 +1,20 @@
 """Follows each series' signals through candidates to ANOMALY alarms."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from math import isnan
 
 import numpy as np
 from msgspec import msgpack
-from numpy.typing import NDArray
 
+from monitor.config.models import Monitor
 from monitor.engine.aggregates.base import Ints
-from monitor.engine.alarms import AlarmWriter, rounded
+from monitor.engine.alarms import AlarmWriter
 from monitor.engine.candidate import TemporalCandidate
-from monitor.engine.detection import Judgement
+from monitor.engine.judgement import Judgement
 from monitor.engine.pieces import ChangedPieces, Pieces, numbered, pack
 from monitor.engine.roster import Roster
-from sinks.records import Alarm, Signal
+from sinks.records import Alarm, Verdict
+from sinks.times import HOUR
 
 
 @dataclass(frozen=True)
@@ -25,75 +25,89 @@ class JudgedRows:
     starts: Ints
     known_at: Ints  # the end of the bucket whose events settled the row
     events: Ints
-    muted: NDArray[np.bool_]
     metrics: Mapping[str, Judgement]
+
+
+def quiet_to_end(width: int) -> int:
+    """The buckets without a signal after which an alarm may end: 2 hours, but 4 to 24."""
+    return min(max(2 * HOUR // width, 4), 24)
 
 
 class Anomalies:
     """Python runs only for the rows of a series that has a candidate."""
 
-    def __init__(self, writer: AlarmWriter, roster: Roster, methods: Sequence[str]) -> None:
-        self._writer, self._roster, self._methods = writer, roster, methods
+    def __init__(self, monitor: Monitor, writer: AlarmWriter, roster: Roster) -> None:
+        self._writer, self._roster, self._width = writer, roster, monitor.bucket
+        self._quiet_to_end = quiet_to_end(monitor.bucket)
+        self._min_durations = {name: own.min_duration for name, own in monitor.metrics.items()}
         self._candidates: dict[int, TemporalCandidate] = {}  # by slot
         self._touched: set[int] = set()
         self._stored: set[int] = set()
 
     def follow(self, rows: JudgedRows) -> Iterator[Alarm]:
-        by_metric = [judged.signals.any(axis=1) for judged in rows.metrics.values()]
-        signalled = np.logical_or.reduce(by_metric) & ~rows.muted
-        signal_rows = np.append(np.flatnonzero(signalled), len(signalled))
-        slots = np.union1d(rows.slots[signalled], np.fromiter(self._candidates, np.int64))
+        """Also settles the verdicts of the rows that hold signals."""
+        signalling: dict[int, list[Judgement]] = {}
+        for judged in rows.metrics.values():
+            for row in np.flatnonzero(judged.assessment.verdicts == Verdict.UNCONFIRMED).tolist():
+                signalling.setdefault(row, []).append(judged)
+        signal_rows = np.array([*sorted(signalling), len(rows.slots)])
+        slots = np.union1d(rows.slots[signal_rows[:-1]], np.fromiter(self._candidates, np.int64))
         firsts, ends = np.searchsorted(rows.slots, (slots, slots + 1)).tolist()
         for slot, row, end in zip(slots.tolist(), firsts, ends, strict=True):
-            while row < end:
+            changed: TemporalCandidate | None = None
+            while True:
                 if slot not in self._candidates:
                     row = int(signal_rows[np.searchsorted(signal_rows, row)])
-                if row < end:
-                    row, alarm = self._follow_one(slot, rows, signalled, range(row, end))
-                    if alarm:
-                        yield alarm
+                if row >= end:
+                    break
+                candidate, resolution = self._step(slot, rows, row, signalling.get(row, []))
+                known_at = int(rows.known_at[row])
+                if resolution:
+                    series, changed = self._roster.names[slot], None
+                    yield self._writer.anomaly(series, candidate, known_at, resolution)
+                elif candidate.raised_at is not None and (
+                    candidate.heard_at == candidate.age or candidate.raised_at == known_at
+                ):
+                    changed = candidate
+                row += 1
+            if changed:
+                yield self._writer.anomaly(self._roster.names[slot], changed)
 
-    def _follow_one(
-        self, slot: int, rows: JudgedRows, signalled: NDArray[np.bool_], span: range
-    ) -> tuple[int, Alarm | None]:
-        """Runs one candidate until it ends or the rows do. Gives the next row, and any change."""
-        candidate, series, grew = self._candidates.get(slot), self._roster.names[slot], False
+    def _step(
+        self, slot: int, rows: JudgedRows, row: int, signalling: list[Judgement]
+    ) -> tuple[TemporalCandidate, str | None]:
+        """Takes the series' candidate through one bucket. Gives it, and why it ended if it did."""
+        start, candidate = int(rows.starts[row]), self._candidates.get(slot)
+        for judged in signalling:
+            reading = judged.reading(row)
+            assert reading is not None
+            for signal in judged.signals_at(row, start, reading):
+                candidate = candidate or TemporalCandidate(start, signal, self._writer.config_hash)
+                if not candidate.is_echo(signal):
+                    candidate.hear(signal, reading, judged.methods[signal.method])
+        assert candidate is not None
+        watched = candidate.departures if candidate.raised_at is None else [candidate.metric]
+        readings = {
+            metric: reading
+            for metric in watched
+            if metric in rows.metrics and (reading := rows.metrics[metric].reading(row))
+        }
+        candidate.end_bucket(readings, int(rows.events[row]), self._quiet_to_end)
+        resolution = None
+        if candidate.raised_at is not None:
+            resolution = candidate.resolution(readings.get(candidate.metric), self._quiet_to_end)
+        elif candidate.confirm(readings, start + self._width, self._min_durations):
+            candidate.raised_at = int(rows.known_at[row])
+        for judged in signalling:
+            if candidate.raised_at is not None:
+                judged.assessment.verdicts[row] = Verdict.ALARM
+            elif self._min_durations[judged.metric]:
+                judged.assessment.verdicts[row] = Verdict.MIN_DURATION
         self._touched.add(slot)
-        for row in span:
-            events, known_at = int(rows.events[row]), int(rows.known_at[row])
-            signals = list(self._signals(rows, row)) if signalled[row] else []
-            if candidate and candidate.raised_at is not None:
-                signals = [heard for heard in signals if not candidate.is_echo(heard[0])]
-            if signals:
-                if candidate is None:
-                    first = signals[0][0]
-                    candidate = TemporalCandidate(
-                        first.bucket_start, first, self._writer.config_hash
-                    )
-                    self._candidates[slot] = candidate
-                candidate.hear(signals, events, known_at)
-                grew = candidate.raised_at is not None
-                continue
-            assert candidate is not None
-            lead = rows.metrics[candidate.metric]
-            observed, expected = float(lead.observed[row]), float(lead.expected[row])
-            candidate.pass_quietly(None if isnan(expected) else observed, events)
-            if candidate.has_lapsed:
-                del self._candidates[slot]
-                return row + 1, None
-            if resolution := candidate.resolution(expected):
-                del self._candidates[slot]
-                return row + 1, self._writer.anomaly(series, candidate, known_at, resolution)
-        return span.stop, self._writer.anomaly(series, candidate) if candidate and grew else None
-
-    def _signals(self, rows: JudgedRows, row: int) -> Iterator[tuple[Signal, float]]:
-        start = int(rows.starts[row])
-        for metric, judged in rows.metrics.items():
-            observed, expected = float(judged.observed[row]), float(judged.expected[row])
-            for method, score in zip(self._methods, judged.signals[row].tolist(), strict=True):
-                if score:
-                    signal = Signal(method, metric, start, rounded(score), observed, expected)
-                    yield signal, float(judged.scale[row])
+        self._candidates[slot] = candidate
+        if resolution or candidate.has_lapsed:
+            del self._candidates[slot]
+        return candidate, resolution
 
     def expire(self, slot: int, ended_at: int) -> Iterator[Alarm]:
         if candidate := self._candidates.pop(slot, None):

@@ -1,29 +1,50 @@
 """The life of one candidate: signals gather, it is raised, it grows, and it ends."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from statistics import median
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from sinks.records import Signal
 
-# All three count a series' own buckets, so a sparse series gets as many chances as a busy one.
-AGREE_WITHIN = 3
-QUIET_TO_END = 12
-LONGEST_QUIET = 512
+# These count a series' own buckets, so a sparse series gets as many chances as a busy one.
+AGREE_WITHIN = 2
+LAPSE_AFTER = 3
+LONGEST_QUIET = 400
 
 METHODS_TO_RAISE = 2
 CLEARLY_AWAY = 4.0  # robust units
 MAX_SIGNALS = 64
+# Their signals say that a condition holds, not how far the value is from its baseline.
+CONDITIONS = ("FIXED_BOUND", "STUCK")
+
+
+class Reading(NamedTuple):
+    """One metric in one bucket."""
+
+    observed: float
+    expected: float
+    season: float  # the part of `expected` that comes from a rhythm
+    scale: float  # 0 where the history is constant
 
 
 class Departure(Struct):
-    """Where one metric stood when it first signalled, and how far it has been from there."""
+    """One metric's part in a candidate. Levels leave the rhythm out."""
 
-    expected: float
+    since: int
+    level: float  # where it stood before
     scale: float
-    offset: float  # smoothed, over its recent signals
+    offset: float  # how far it has been from there lately
     farthest: Signal
+    heard_at: dict[str, int] = {}  # by method: the candidate's age at its last signal
+    stands_alone: bool = False  # a method that needs no second has signalled
+    away_at: int = 0  # the candidate's age when it was last seen away
+
+    def remaining(self, level: float) -> float:
+        """How far a level still is in this departure's direction, or 0 if it is as good as back."""
+        distance = (level - self.level) * (1 if self.offset > 0 else -1)
+        return distance if distance > max(0.75 * self.scale, abs(self.offset) / 4) else 0.0
 
 
 class TemporalCandidate(Struct):
@@ -39,69 +60,84 @@ class TemporalCandidate(Struct):
     peaks: dict[str, float] = {}  # by method
     departures: dict[str, Departure] = {}  # by metric
     age: int = 0
-    heard_at: dict[str, int] = {}  # by method: the age at its last signal
+    heard_at: int = 0
     quiet_events: int = 0
-    quiet_values: list[float] = []  # the strongest metric's latest, since the last signal
+    quiet: list[tuple[float, float]] = []  # the lead metric's latest values, and their seasons
 
     @property
     def metric(self) -> str:
         return self.strongest.metric or ""
 
     @property
-    def quiet_for(self) -> int:
-        return self.age - max(self.heard_at.values())
-
-    @property
     def has_lapsed(self) -> bool:
-        """Nothing confirmed it in time."""
-        return self.raised_at is None and self.quiet_for >= AGREE_WITHIN - 1
+        """It is over, and nothing confirmed it."""
+        last_away = max(departure.away_at for departure in self.departures.values())
+        return self.raised_at is None and self.age - last_away >= LAPSE_AFTER - 1
 
     def is_echo(self, signal: Signal) -> bool:
         """Methods with a memory go on about an incident when its metric has long come back."""
         departure = self.departures.get(signal.metric or "")
-        if departure is None or abs(departure.offset) < CLEARLY_AWAY * departure.scale:
+        if self.raised_at is None or departure is None or signal.method in CONDITIONS:
             return False
-        return _distance(signal) < abs(departure.offset) / 4
+        nearby, offset = CLEARLY_AWAY * departure.scale, abs(departure.offset)
+        return offset >= nearby and _distance(signal) <= min(nearby, offset / 4)
 
-    def hear(self, signals: Sequence[tuple[Signal, float]], events: int, known_at: int) -> None:
-        """Take in one bucket's signals, each with the scale of its metric."""
-        self.age += 1
-        self.events += self.quiet_events + events
-        self.quiet_events, self.quiet_values = 0, []
-        for signal, scale in signals:
-            self._keep(signal)
-            self.heard_at[signal.method] = self.age
-            self.peaks[signal.method] = max(self.peaks.get(signal.method, 0), signal.score)
-            self._depart(signal, scale)
-        agreeing = sum(self.age - heard < AGREE_WITHIN for heard in self.heard_at.values())
-        if self.raised_at is None and agreeing >= METHODS_TO_RAISE:
-            self.raised_at = known_at
+    def hear(self, signal: Signal, reading: Reading, stands_alone: bool) -> None:
+        self._keep(signal)
+        self.peaks[signal.method] = max(self.peaks.get(signal.method, 0), signal.score)
+        level, offset = reading.expected - reading.season, reading.observed - reading.expected
+        first = Departure(signal.bucket_start, level, reading.scale, offset, signal)
+        departure = self.departures.setdefault(signal.metric or "", first)
+        if departure.away_at <= self.age:  # once for each bucket
+            offset = reading.observed - reading.season - departure.level
+            departure.offset += 0.2 * (offset - departure.offset)
+        self.heard_at = departure.away_at = departure.heard_at[signal.method] = self.age + 1
+        departure.stands_alone |= stands_alone
+        if _importance(signal) > _importance(departure.farthest):
+            departure.farthest = signal
 
-    def pass_quietly(self, observed: float | None, events: int) -> None:
-        """A bucket with no signal. `observed` is the strongest metric's value, if it has one."""
+    def end_bucket(self, readings: Mapping[str, Reading], events: int, kept: int) -> None:
+        """Call it for each bucket, after its signals. `kept` quiet buckets decide the end."""
         self.age += 1
         self.quiet_events += events
-        if observed is not None:
-            self.quiet_values = [*self.quiet_values[1 - QUIET_TO_END :], observed]
+        if self.heard_at == self.age:
+            self.events, self.quiet_events, self.quiet = self.events + self.quiet_events, 0, []
+        elif lead := readings.get(self.metric):
+            self.quiet = [*self.quiet, (lead.observed, lead.season)][-kept:]
 
-    def resolution(self, expected: float) -> str | None:
-        """Why it is over, given what the baseline now expects; None while it goes on."""
-        if len(self.quiet_values) < QUIET_TO_END:
-            return "expired" if self.quiet_for >= LONGEST_QUIET else None
-        before, level = self.departures[self.metric], median(self.quiet_values)
-        remaining = (level - before.expected) * (1 if before.offset > 0 else -1)
-        if remaining <= max(0.75 * before.scale, abs(before.offset) / 4):
+    def confirm(
+        self, readings: Mapping[str, Reading], end: int, min_durations: Mapping[str, int]
+    ) -> bool:
+        """Whether the evidence is strong enough, and has lasted as the rules ask, at `end`."""
+        methods, alone = set[str](), False
+        for metric, departure in self.departures.items():
+            window = AGREE_WITHIN
+            if duration := min_durations.get(metric):
+                reading, window = readings.get(metric), self.age
+                if reading and departure.remaining(reading.observed - reading.season):
+                    departure.away_at = self.age
+                if self.age - departure.away_at >= LAPSE_AFTER - 1:
+                    departure.since, departure.heard_at = end, {}
+                if departure.away_at < self.age or end - departure.since < duration:
+                    continue
+            recent = {name for name, at in departure.heard_at.items() if self.age - at < window}
+            methods, alone = methods | recent, alone or (departure.stands_alone and bool(recent))
+        return alone or len(methods) >= METHODS_TO_RAISE
+
+    def resolution(self, lead: Reading | None, quiet_to_end: int) -> str | None:
+        """Why it is over, or None while it goes on. A lasting shift is never called recovered."""
+        waited_out = self.age - self.heard_at >= LONGEST_QUIET
+        if lead is None or len(self.quiet) < quiet_to_end:
+            return "expired" if waited_out else None
+        departure = self.departures[self.metric]
+        if departure.heard_at.keys() <= set(CONDITIONS):
+            still_stuck = {value for value, _ in self.quiet} == {departure.farthest.observed}
+            return "new_normal" if still_stuck else "recovered"
+        level = median(value - season for value, season in self.quiet)
+        if not (remaining := departure.remaining(level)):
             return "recovered"
-        taken = abs(level - expected) <= remaining / 4
-        return "new_normal" if taken or self.quiet_for >= LONGEST_QUIET else None
-
-    def _depart(self, signal: Signal, scale: float) -> None:
-        assert signal.metric and signal.observed is not None and signal.expected is not None
-        first = Departure(signal.expected, scale, signal.observed - signal.expected, signal)
-        departure = self.departures.setdefault(signal.metric, first)
-        departure.offset += 0.2 * (signal.observed - departure.expected - departure.offset)
-        if _distance(signal) > _distance(departure.farthest):
-            departure.farthest = signal
+        taken = abs(level - (lead.expected - lead.season)) <= remaining / 4
+        return "new_normal" if taken or waited_out else None
 
     def _keep(self, signal: Signal) -> None:
         """Evidence is bounded: the opening signals, each method's first, and the latest."""
@@ -120,3 +156,8 @@ class TemporalCandidate(Struct):
 
 def _distance(signal: Signal) -> float:
     return abs((signal.observed or 0) - (signal.expected or 0))
+
+
+def _importance(signal: Signal) -> tuple[bool, float]:
+    """A user's own bound says more than the baseline does."""
+    return signal.method == "FIXED_BOUND", _distance(signal)

@@ -4,78 +4,66 @@ Closed buckets are the log: state is snapshotted now and then, in chunks of seri
 restart reads again the buckets that came after each snapshot.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
 import numpy as np
+from numpy.typing import NDArray
 
 from detectors.baseline import Points
 from detectors.panel import Panel
 from monitor.config.models import Monitor
 from monitor.engine.aggregates import AGGREGATES
 from monitor.engine.aggregates.base import Floats, Ints
+from monitor.engine.grid import Grid
+from monitor.engine.judgement import Judge, Judgement
 from monitor.engine.metric_values import Values
 from monitor.engine.pieces import ChangedPieces, Pieces, numbered, pack, unpack
 from monitor.engine.roster import Roster
 from monitor.engine.watermarks import NEVER
-
-SIGNAL_SCORE = 1.0
 
 _CHUNK = 256
 _SNAPSHOT_EVERY = 120  # buckets
 _CHUNKS_PER_CHECKPOINT = 4
 
 
-class Judgement(NamedTuple):
-    """One metric, for each row. NaN where it was not judged."""
-
-    observed: Floats
-    expected: Floats
-    scale: Floats  # 0 where the history is constant
-    signals: Floats  # by row and method: the score of a signal, else 0
-
-
 class Detection:
-    def __init__(self, monitor: Monitor, name: str, methods: Sequence[str], roster: Roster) -> None:
+    def __init__(self, monitor: Monitor, name: str, roster: Roster) -> None:
+        metric = monitor.metrics[name]
         self._folder = f"detectors/{name.encode().hex()}"
-        self._metric, self._min_coverage = monitor.metrics[name], monitor.min_coverage
-        self._roster = roster
-        self._panel = Panel(methods, monitor.bucket)
+        self._aggregate, self._min_coverage = AGGREGATES[metric.agg], monitor.min_coverage
+        self._roster, self._grid = roster, Grid(monitor.bucket, monitor.timezone)
+        self._panel = Panel(monitor.methods(name), monitor.bucket, metric.thresholds == "textbook")
+        self._layout = f"{monitor.timezone} {self._panel.layout}"
+        self._judge = Judge(name, metric, monitor.sensitivity, self._panel)
         self._snapshot_until: dict[int, int] = {}  # by chunk: the first bucket it has not seen
         self._relearn_from = np.zeros(0, np.int64)  # by slot
 
-    def judge(self, slots: Ints, values: Values, coverage: Floats) -> Judgement:
-        rows, points = self._points(slots, values, coverage)
-        fit, scores = self._panel.update(points)
-        allowed = np.abs(points.values - fit.expected) >= self._metric.min_change
-        if self._metric.direction != "both":
-            allowed &= np.sign(fit.residuals) == (1 if self._metric.direction == "up" else -1)
-        speaks = allowed & (scores >= SIGNAL_SCORE)
-        observed, expected, scale = np.full((3, len(slots)), np.nan)
-        observed[rows], expected[rows] = points.values, fit.expected
-        scale[rows] = fit.scales * (1 - fit.constant)
-        signals = np.zeros((len(slots), len(scores)))
-        signals[rows] = np.where(speaks, scores, 0).T
-        return Judgement(observed, expected, scale, signals)
+    def judge(
+        self, slots: Ints, buckets: Ints, values: Values, coverage: Floats, muted: NDArray[np.bool_]
+    ) -> Judgement:
+        rows, points = self._points(slots, buckets, values, coverage)
+        return self._judge.judge(len(slots), rows, points, self._panel.update(points), muted)
 
     def relearn(self, slots: Ints, buckets: Ints, values: Values, coverage: Floats) -> None:
         rows = buckets >= self._relearn_from[slots]
         unseen = Values(values.values[rows], values.events[rows])
-        self._panel.update(self._points(slots[rows], unseen, coverage[rows])[1])
+        self._panel.update(self._points(slots[rows], buckets[rows], unseen, coverage[rows])[1])
 
     def forget(self, slots: Ints) -> None:
         self._panel.forget(slots)
 
-    def _points(self, slots: Ints, values: Values, coverage: Floats) -> tuple[Ints, Points]:
+    def _points(
+        self, slots: Ints, buckets: Ints, values: Values, coverage: Floats
+    ) -> tuple[Ints, Points]:
         """What is not judged teaches nothing."""
         self._panel.reserve(len(self._roster.state))
-        grows = AGGREGATES[self._metric.agg].grows_with_time
+        grows = self._aggregate.grows_with_time
         reliable = ~np.isnan(values.values) & (coverage >= (self._min_coverage if grows else 0))
         rows = np.flatnonzero(reliable)
         whole = np.ones(len(rows))
         share = coverage[rows] if grows else whole
         samples = whole if grows else values.events[rows].astype(np.float64)
-        return rows, Points(slots[rows], values.values[rows], share, samples)
+        grains = self._aggregate.counts_events / samples
+        times = self._grid.local_middles(buckets[rows])
+        return rows, Points(slots[rows], times, values.values[rows], share, samples, grains)
 
     def needs_buckets_from(self) -> int | None:
         """The oldest bucket that a restart from the latest checkpoint would read."""
@@ -94,7 +82,7 @@ class Detection:
         for chunk in sorted(overdue, key=ages.__getitem__, reverse=True)[:_CHUNKS_PER_CHECKPOINT]:
             slots = known[known // _CHUNK == chunk]
             snapshot = {
-                "layout": self._panel.layout,
+                "layout": self._layout,
                 "until": first_open,
                 "slots": slots,
                 "state": self._panel.snapshot(slots),
@@ -110,7 +98,7 @@ class Detection:
         self._relearn_from = np.maximum(state["first_bucket"], valid_from)
         for chunk, piece in numbered(pieces, self._folder):
             snapshot = unpack(piece)
-            if snapshot["layout"] != self._panel.layout:
+            if snapshot["layout"] != self._layout:
                 continue
             slots, until = snapshot["slots"], snapshot["until"]
             # A slot whose series began after the snapshot has changed hands.

@@ -47,6 +47,10 @@ class Grid:
         """The end of the bucket that holds a time."""
         return self.start_of(self.bucket_of(time) + 1)
 
+    def local_middles(self, buckets: Ints) -> Ints:
+        starts = buckets * self.width
+        return (starts if self._follows_zone else self.local(starts)) + self.width // 2
+
     def local(self, times: Ints) -> Ints:
         """What the clock on the wall showed, as milliseconds since it showed 1970."""
         if self._zone is None:

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from detectors import DETECTORS
 from monitor.config.models import Monitor
 from monitor.engine.aggregates import Aggregate
 from monitor.engine.aggregates.base import Ints
@@ -44,11 +43,10 @@ class SeriesWatch:
         rules = Rules(monitor.max_series, monitor.min_coverage, self._forget_after, bool(counted))
         self._roster = Roster(rules)
         self._values = MetricValues(aggregates)
-        methods = [*DETECTORS, *dict.fromkeys(monitor.learners)]
         self._detections = {
-            name: Detection(monitor, name, methods, self._roster) for name in monitor.metrics
+            name: Detection(monitor, name, self._roster) for name in monitor.metrics
         }
-        self._anomalies = Anomalies(writer, self._roster, methods)
+        self._anomalies = Anomalies(monitor, writer, self._roster)
         self._silences = SeriesSilences(writer)
         self.histories = dict.fromkeys(monitor.metrics, History())
 
@@ -72,30 +70,33 @@ class SeriesWatch:
     def _judge(
         self, stretch: Stretch, cells: Summary, summaries: Mapping[str, Summary], roll: RollCall
     ) -> Changes:
-        changes, judgements = Changes(), {}
+        judgements, measured = {}, {}
+        muted = (roll.newcomers > 0) & bool(self._monitor.by)
         buckets, coverage = stretch.buckets[roll.steps], stretch.coverage[roll.steps]
         starts = self._grid.starts(stretch.buckets)[roll.steps]
-        slots, series = np.unique(roll.slots, return_inverse=True)
-        names = list(map(self._roster.names.__getitem__, slots.tolist()))
         for name, detection in self._detections.items():
             values, events = self._values.compute(name, summaries[name], cells, roll)
             values[(events == 0) & (coverage < self._monitor.min_coverage)] = np.nan
             history = self.histories[name]
             events[buckets < history.first_bucket] = 0  # No row, which would replace an old one.
             values[(buckets < history.first_bucket) | np.isin(buckets, history.incomplete)] = np.nan
-            judgements[name] = detection.judge(roll.slots, Values(values, events), coverage)
-            kept = np.flatnonzero((events > 0) | ~np.isnan(values))
-            columns = series[kept], starts[kept], values[kept], events[kept], coverage[kept]
-            changes.buckets.append(BucketRows(name, names, *columns))
+            measured[name] = Values(values, events)
+            judgements[name] = detection.judge(roll.slots, buckets, measured[name], coverage, muted)
         rows = JudgedRows(
             roll.slots,
             starts,
             known_at=self._grid.starts(stretch.settled_by + 1)[roll.steps],
             events=np.append(cells.counts, 0)[roll.cells],
-            muted=(roll.newcomers > 0) & bool(self._monitor.by),
             metrics=judgements,
         )
-        changes.alarms = {alarm.id: alarm for alarm in self._anomalies.follow(rows)}
+        changes = Changes(alarms={alarm.id: alarm for alarm in self._anomalies.follow(rows)})
+        slots, series = np.unique(roll.slots, return_inverse=True)
+        names = list(map(self._roster.names.__getitem__, slots.tolist()))
+        for name, (values, events) in measured.items():
+            kept = np.flatnonzero((events > 0) | ~np.isnan(values))
+            columns = series[kept], starts[kept], values[kept], events[kept], coverage[kept]
+            assessment = judgements[name].assessment.take(kept)
+            changes.buckets.append(BucketRows(name, names, *columns, assessment))
         return changes
 
     def _turn_away(

@@ -106,7 +106,10 @@ class BucketLog:
             self._metrics.by_id[metric],
             [self._series.by_id[number] for number in used.tolist()],
             series,
-            *(rows[name].copy() for name in ("start_ms", "value", "events", "coverage")),
+            rows["start_ms"].copy(),
+            rows["value"].copy(),
+            rows["events"].copy(),
+            rows["coverage"].copy(),
         )
 
 

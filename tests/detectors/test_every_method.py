@@ -17,8 +17,14 @@ def panel(method, series=1):
     return made
 
 
-def scores(made, values, series=None):
-    return made.update(points(values, series)).scores[0]
+def scores(made, values, series=None, minutes=None):
+    minutes = np.arange(len(values)) if minutes is None else minutes
+    found, scored = (
+        made.update(points(values, series, times=minutes * MINUTE)),
+        np.full(len(values), np.nan),
+    )
+    scored[found.rows] = found.scores[0]
+    return scored
 
 
 @pytest.fixture
@@ -37,6 +43,8 @@ def test_it_abstains_while_warming_up_and_then_scores(method, values):
 
 @every_method
 def test_an_incident_outscores_all_the_noise(method, values):
+    if method == "STUCK":
+        values[1800:1830] = 100.5
     scored = scores(panel(method), values)
     assert scored[1800:1830].max() > max(1, np.nanmax(scored[:1800]))
 
@@ -49,7 +57,8 @@ def test_later_values_change_no_earlier_score(method, values):
 @every_method
 def test_series_do_not_disturb_each_other(method, values):
     mixed = np.column_stack((values, -3 * values[::-1])).ravel()
-    scored = scores(panel(method, series=2), mixed, np.arange(len(mixed)) % 2)
+    rows = np.arange(len(mixed))
+    scored = scores(panel(method, series=2), mixed, rows % 2, rows // 2)
     assert_array_equal(scored[::2], scores(panel(method), values))
 
 
@@ -67,7 +76,8 @@ def test_a_restored_method_scores_the_same(method, values):
     scores(original, values[:cut])
     restored.restore(series, original.snapshot(series))
     tolerance = 1e-4 if method in LEARNERS else 0
-    later = scores(restored, values[cut:]), scores(original, values[cut:])
+    minutes = np.arange(cut, len(values))
+    later = (scores(made, values[cut:], minutes=minutes) for made in (restored, original))
     assert_allclose(*later, rtol=0, atol=tolerance)
 
 

@@ -8,13 +8,14 @@ from numpy.testing import assert_allclose
 from river import anomaly, drift, time_series
 from scipy.spatial.distance import cdist
 from scipy.stats import median_abs_deviation
+from sklearn.linear_model import Ridge
 from sklearn.neighbors import LocalOutlierFactor
 
-from detectors import baseline, calibration, cusum, ewma, lof, shape
+from detectors import baseline, calibration, cusum, ewma, forecast, lof, shape, stuck, volatility
 from detectors.learners.adwin import Adwin
 from detectors.learners.half_space_trees import HalfSpaceTrees
 from detectors.learners.holt_winters import HoltWinters
-from tests.detectors.points import points, residuals
+from tests.detectors.points import MINUTE, points, residuals
 
 
 @pytest.fixture
@@ -23,7 +24,7 @@ def values():
 
 
 def test_robust_z_is_the_distance_from_the_trailing_median_in_mads(values):
-    fit = baseline.Baseline().update(points(values))
+    fit = baseline.Baseline(MINUTE).update(points(values))
     windows = [values[max(0, at - baseline.WINDOW) : at] for at in range(len(values))]
     wanted = [
         (value - np.median(window)) / (median_abs_deviation(window) / 0.6745)
@@ -35,13 +36,13 @@ def test_robust_z_is_the_distance_from_the_trailing_median_in_mads(values):
 
 def test_robust_z_falls_back_to_the_sample_deviation_when_mad_is_zero():
     history = [5.0] * 17 + [6.0, 7.0, 9.0]
-    fit = baseline.Baseline().update(points([*history, 12.0]))
+    fit = baseline.Baseline(MINUTE).update(points([*history, 12.0]))
     assert fit.residuals[-1] / fit.scales[-1] == pytest.approx(7 / np.std(history, ddof=1))
     assert not fit.constant[-1]
 
 
 def test_leaving_a_constant_is_said_so_with_a_finite_score():
-    fit = baseline.Baseline().update(points([0.1] * 20 + [0.1 + 1e-16, 50.0]))
+    fit = baseline.Baseline(MINUTE).update(points([0.1] * 20 + [0.1 + 1e-16, 50.0]))
     assert fit.residuals[-2] == 0
     assert fit.constant[-1]
     assert fit.residuals[-1] / fit.scales[-1] == pytest.approx(baseline.LEFT_A_CONSTANT)
@@ -92,6 +93,28 @@ def test_shape_is_the_distance_to_the_nearest_earlier_stretch(detector, values):
     assert detector().update(residuals(values))[-1] == pytest.approx(wanted, rel=1e-5)
 
 
+def test_recursive_least_squares_ends_at_the_ridge_solution():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(200, 4))
+    targets = features @ [1.0, -2.0, 0.5, 0.0] + rng.normal(size=200)
+    weights, covariance = np.zeros(4), np.eye(4)
+    for row, target in zip(features, targets, strict=True):
+        forecast.least_squares_step(weights, covariance, row, target - weights @ row, 1.0)
+    assert_allclose(weights, Ridge(alpha=1, fit_intercept=False).fit(features, targets).coef_)
+
+
+def test_volatility_is_the_smoothed_size_of_the_steps(values):
+    steps = np.abs(np.diff(values, prepend=0))
+    wanted = pd.Series([0, *steps]).ewm(alpha=volatility.SMOOTHING, adjust=False).mean()[1:]
+    assert_allclose(volatility.Volatility().update(residuals(values)), wanted)
+
+
+def test_stuck_is_the_surprise_of_a_run_of_repeats():
+    history = np.repeat(np.arange(1.0, 51), 2)  # Every other bucket repeats the one before.
+    surprises = stuck.Stuck().update(residuals([*history, *[7.5] * 11]))
+    assert surprises[-1] == pytest.approx(10 * np.log(102 / 52))
+
+
 def test_half_space_trees_give_rivers_score(values):
     model = anomaly.HalfSpaceTrees(n_trees=10, height=6, window_size=128, seed=0)
     *history, last = [{"x": 0.5 + np.arctan(value / 8) / np.pi} for value in values]
@@ -125,6 +148,7 @@ def test_calibration_measures_from_an_ordinary_peak(blocks, rank):
     history = np.random.default_rng(0).uniform(0, 1, blocks * 24)
     statistics = np.append(history, 3.0)
     series = np.zeros(len(statistics), np.int64)
-    score = calibration.Calibration(24, lingers=False).update(series, statistics, 0 * statistics)
+    columns = calibration.Statistics(series, statistics, 0 * statistics, 1 + 0 * statistics)
+    score = calibration.Calibration(24, lingers=False).update(columns)
     peak = np.sort(history.reshape(blocks, 24).max(axis=1))[-rank]
-    assert score[-1] == pytest.approx((3 - peak) / (peak - history.mean()), rel=0.02)
+    assert score[-1] == pytest.approx((3 - peak) / 1.2 / (peak - history.mean()), rel=0.02)

@@ -11,7 +11,7 @@ class Distinct(Aggregate):
     """Exact below k = 4,096 values. Past that (k − 1) / the kth lowest hash, good to 1.6%."""
 
     combine = Combine.MAX
-    grows_with_time = zero_without_events = True
+    grows_with_time = zero_without_events = counts_events = True
     max_bins = _KEPT
 
     def bin(self, values: Floats, times: Ints) -> Ints:

@@ -4,19 +4,27 @@ from monitor.engine.aggregates.base import Aggregate, Bins, Combine, Floats
 
 
 class Sum(Aggregate):
-    """Also `count`, whose events each bring a 1."""
-
     grows_with_time = zero_without_events = True
 
     def finish(self, bins: Bins) -> Floats:
         return bins.values
 
 
-class Mean(Aggregate):
-    """Also `share`, whose events each bring a 0 or a 1."""
+class Count(Sum):
+    """Each event brings a 1."""
 
+    counts_events = True
+
+
+class Mean(Aggregate):
     def finish(self, bins: Bins) -> Floats:
         return bins.values / bins.counts
+
+
+class Share(Mean):
+    """Each event brings a 0 or a 1."""
+
+    counts_events = True
 
 
 class Min(Aggregate):

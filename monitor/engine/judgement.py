@@ -1,0 +1,104 @@
+"""From one metric's scores to its signals, by the user's rules."""
+
+from dataclasses import dataclass
+from math import isnan
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detectors.baseline import Points
+from detectors.panel import Findings, Panel
+from monitor.config.models import Metric
+from monitor.config.rules import Bounds
+from monitor.engine.aggregates.base import Floats, Ints
+from monitor.engine.alarms import rounded
+from monitor.engine.candidate import Reading
+from sinks.records import Assessment, Signal, Verdict
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """One metric, for each row of closed buckets."""
+
+    metric: str
+    methods: dict[str, bool]  # whether each raises an alarm alone
+    signals: Floats  # by row and method: the score of a signal, else 0
+    readings: Floats  # by row, the fields of `Reading`; NaN where it was not judged
+    crossed: Floats  # the fixed bound that the row is beyond, if any
+    assessment: Assessment
+
+    def reading(self, row: int) -> Reading | None:
+        reading = Reading(*self.readings[row].tolist())
+        return None if isnan(reading.observed) else reading
+
+    def signals_at(self, row: int, start: int, reading: Reading) -> list[Signal]:
+        signals = []
+        for method, score in zip(self.methods, self.signals[row].tolist(), strict=True):
+            if score:
+                expected = float(self.crossed[row]) if method == "FIXED_BOUND" else reading.expected
+                signals.append(
+                    Signal(method, self.metric, start, rounded(score), reading.observed, expected)
+                )
+        return signals
+
+
+class Judge:
+    def __init__(self, name: str, metric: Metric, sensitivity: float, panel: Panel) -> None:
+        self._name, self._metric, self._threshold = name, metric, 1 / sensitivity
+        only_one = len(panel.methods) == 1
+        self._methods = {name: only_one or own.stands_alone for name, own in panel.methods.items()}
+        self._methods["FIXED_BOUND"] = True
+
+    def judge(
+        self, size: int, rows: Ints, points: Points, found: Findings, muted: NDArray[np.bool_]
+    ) -> Judgement:
+        """Of `size` rows, `rows` were reliable enough to become `points`."""
+        fit, warm = found.fit, rows[found.rows]
+        readings = np.full((size, len(Reading._fields)), np.nan)
+        readings[rows] = points.values[:, None] * (1, 1, 0, 0)  # Bounds need no baseline.
+        readings[warm, 1:] = np.column_stack(
+            (fit.expected, fit.seasons, fit.scales * (1 - fit.constant))
+        )
+        expected, lower, upper, best, crossed = np.full((5, size), np.nan)
+        forecast = found.forecast
+        expected[warm] = fit.expected + forecast.predicted
+        lower[warm], upper[warm] = fit.expected + forecast.lower, fit.expected + forecast.upper
+        best[warm] = np.fmax.reduce(found.scores, axis=0, initial=np.nan)
+        verdicts = np.full(size, Verdict.NOT_COVERED, np.int8)
+        verdicts[rows] = Verdict.WARMING_UP if len(found.scores) else Verdict.UNDER_THRESHOLD
+        verdicts[~np.isnan(best)] = Verdict.UNDER_THRESHOLD
+        signals = np.zeros((size, len(self._methods)))
+        high = np.flatnonzero(best[warm] >= self._threshold)
+        verdicts[warm[high]] = self._apply_rules(found, points, high)
+        heard = high[verdicts[warm[high]] == Verdict.UNCONFIRMED]
+        scores = found.scores[:, heard].T
+        signals[warm[heard], :-1] = np.where(scores >= self._threshold, scores, 0)
+        if self._metric.bounds:
+            crossed[rows], signals[rows, -1] = _beyond(self._metric.bounds, points)
+            verdicts[signals[:, -1] > 0] = Verdict.UNCONFIRMED
+        silenced = muted & (verdicts == Verdict.UNCONFIRMED)
+        signals[silenced], verdicts[silenced] = 0, Verdict.NEWCOMER
+        assessment = Assessment(expected, lower, upper, best, verdicts)
+        return Judgement(self._name, self._methods, signals, readings, crossed, assessment)
+
+    def _apply_rules(self, found: Findings, points: Points, high: Ints) -> NDArray[np.int64]:
+        """The rule that holds each of these points back. Candidates judge the rest."""
+        expected = found.fit.expected[high]
+        change = points.values[found.rows[high]] - expected
+        verdicts = np.where(found.habitual[high], Verdict.HABIT, Verdict.UNCONFIRMED)
+        verdicts[np.abs(change) < self._metric.min_change.around(expected)] = Verdict.MIN_CHANGE
+        if (direction := self._metric.direction) != "both":
+            verdicts[change <= 0 if direction == "up" else change >= 0] = Verdict.DIRECTION
+        return verdicts
+
+
+def _beyond(bounds: Bounds, points: Points) -> tuple[Floats, Floats]:
+    """The bound that each point is beyond even allowing for coverage, and a score from 1 to 2."""
+    least, most = np.sort([points.values, points.values / points.coverage], axis=0)
+    crossed = np.full(len(least), np.nan)
+    if bounds.min is not None:
+        crossed[most < bounds.min] = bounds.min
+    if bounds.max is not None:
+        crossed[least > bounds.max] = bounds.max
+    excess = np.abs(points.values - crossed)
+    return crossed, np.nan_to_num(1 + excess / (excess + np.abs(crossed)))
