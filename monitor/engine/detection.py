@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detectors.baseline import Points
-from detectors.panel import Panel
+from detectors.panel import Findings, Panel
 from monitor.config.models import Monitor
 from monitor.engine.aggregates import AGGREGATES
 from monitor.engine.aggregates.base import Floats, Ints
@@ -22,6 +22,8 @@ from monitor.engine.watermarks import NEVER
 _CHUNK = 256
 _SNAPSHOT_EVERY = 120  # buckets
 _CHUNKS_PER_CHECKPOINT = 4
+
+Scored = tuple[Ints, Points, Findings]  # the reliable rows, as points, and what was found of them
 
 
 class Detection:
@@ -39,8 +41,15 @@ class Detection:
     def judge(
         self, slots: Ints, buckets: Ints, values: Values, coverage: Floats, muted: NDArray[np.bool_]
     ) -> Judgement:
+        return self.decide(self.score(slots, buckets, values, coverage), muted)
+
+    def score(self, slots: Ints, buckets: Ints, values: Values, coverage: Floats) -> Scored:
+        """The costly half of `judge`. Tuning relies on `sensitivity` playing no part in it."""
         rows, points = self._points(slots, buckets, values, coverage)
-        return self._judge.judge(len(slots), rows, points, self._panel.update(points), muted)
+        return rows, points, self._panel.update(points)
+
+    def decide(self, scored: Scored, muted: NDArray[np.bool_]) -> Judgement:
+        return self._judge.judge(len(muted), *scored, muted)
 
     def relearn(self, slots: Ints, buckets: Ints, values: Values, coverage: Floats) -> None:
         rows = buckets >= self._relearn_from[slots]

@@ -22,7 +22,7 @@ from monitor.engine.grid import Grid
 from monitor.engine.history import History
 from monitor.engine.open_buckets import OpenBuckets
 from monitor.engine.pieces import ChangedPieces, Pieces, pack, unpack
-from monitor.engine.series_watch import SeriesWatch
+from monitor.engine.series_watch import SeriesWatch, Tap
 from monitor.engine.silences import StreamSilence
 from monitor.engine.watermarks import NEVER, Watermarks
 from monitor.errors import InputError
@@ -35,7 +35,7 @@ _MANY_OPEN_ROWS = 500_000
 class Engine:
     """Each method that yields changes must be read to its end before the next call."""
 
-    def __init__(self, monitor: Monitor) -> None:
+    def __init__(self, monitor: Monitor, tap: Tap | None = None) -> None:
         self._monitor = monitor
         self._grid = grid = Grid(monitor.bucket, monitor.timezone)
         aggregates = {name: AGGREGATES[metric.agg] for name, metric in monitor.metrics.items()}
@@ -44,7 +44,7 @@ class Engine:
         self._open = OpenBuckets(aggregates, grid.width)
         self._coverage = Coverage(grid, monitor.max_silence)
         self._silence = StreamSilence(writer, grid)
-        self._series = SeriesWatch(monitor, aggregates, grid, writer)
+        self._series = SeriesWatch(monitor, aggregates, grid, writer, tap)
         self._first_open = NEVER  # the bucket after the last closed one that held events
 
     def add(self, partition: int, events: Events) -> NDArray[np.bool_]:

@@ -1,8 +1,10 @@
 """Everything that happens for each series once its buckets have closed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monitor.config.models import Monitor
 from monitor.engine.aggregates import Aggregate
@@ -27,11 +29,30 @@ _POINTS_AT_ONCE = 500_000
 _REJECTS_AT_ONCE = 20
 
 
+class Measured(NamedTuple):
+    """All that detection is given of one stretch, so that it can be run again."""
+
+    stretch: Stretch
+    roll: RollCall
+    names: list[str]  # by slot; valid only during the call
+    rows: JudgedRows
+    muted: NDArray[np.bool_]
+    metrics: Mapping[str, Values]
+
+
+Tap = Callable[[Measured], None]
+
+
 class SeriesWatch:
     def __init__(
-        self, monitor: Monitor, aggregates: Mapping[str, Aggregate], grid: Grid, writer: AlarmWriter
+        self,
+        monitor: Monitor,
+        aggregates: Mapping[str, Aggregate],
+        grid: Grid,
+        writer: AlarmWriter,
+        tap: Tap | None,
     ) -> None:
-        self._monitor, self._grid = monitor, grid
+        self._monitor, self._grid, self._tap = monitor, grid, tap
         forget_after = monitor.forget_after or max(3 * DAY, 1000 * grid.width)
         self._forget_after = -(-forget_after // grid.width)
         counted = [name for name, how in aggregates.items() if how.zero_without_events]
@@ -89,6 +110,8 @@ class SeriesWatch:
             events=np.append(cells.counts, 0)[roll.cells],
             metrics=judgements,
         )
+        if self._tap:
+            self._tap(Measured(stretch, roll, self._roster.names, rows, muted, measured))
         changes = Changes(alarms={alarm.id: alarm for alarm in self._anomalies.follow(rows)})
         slots, series = np.unique(roll.slots, return_inverse=True)
         names = list(map(self._roster.names.__getitem__, slots.tolist()))
