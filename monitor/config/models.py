@@ -18,6 +18,7 @@ from monitor.config.conditions import Filter
 from monitor.config.fields import Duration, Name, Section, Timezone, listed, one_of
 from monitor.config.kafka import Kafka
 from monitor.config.rules import Bounds, Change, MinChange
+from monitor.config.time_format import TimeFormat
 from monitor.engine.aggregates import AGGREGATES
 from sinks.times import DAY, HOUR, MINUTE, SECOND
 
@@ -61,7 +62,7 @@ class Monitor(Section):
     name: Name
     topic: Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")] | None = None
     time: Name = "timestamp"
-    time_format: str | None = Field(None, description="A strptime pattern or an epoch unit.")
+    time_format: TimeFormat | None = Field(None, description="A strptime pattern or an epoch unit.")
     timezone: Timezone = "UTC"
     by: Annotated[list[Name], BeforeValidator(listed)] = []
     where: Filter = {}

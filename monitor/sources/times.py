@@ -6,7 +6,8 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from monitor.errors import InputError, did_you_mean
+from monitor.config.time_format import MICROSECONDS_IN, usable_time_format
+from monitor.errors import InputError
 from monitor.sources.column import Column, Ints, map_or_else
 from monitor.sources.dates import parse_date
 from sinks.times import MINUTE, from_datetime, to_datetime
@@ -14,7 +15,6 @@ from sinks.times import MINUTE, from_datetime, to_datetime
 NO_TIME = -(2**63)
 _FIRST = from_datetime(datetime(1900, 1, 1, tzinfo=UTC))
 _END = from_datetime(datetime(2201, 1, 1, tzinfo=UTC))
-_MICROSECONDS_IN = {"epoch_s": 1e6, "epoch_ms": 1e3, "epoch_us": 1.0, "epoch_ns": 1e-3}
 _UNIT_LIMITS = (1e11, 1e14, 1e17)
 _LONGEST_TEXT = 100
 
@@ -26,12 +26,15 @@ class TimeReader:
     day_first: bool | None = None  # Known only for a file that shows its order.
 
     def __post_init__(self) -> None:
-        if self.time_format and self.time_format not in _MICROSECONDS_IN:
-            _check_pattern(self.time_format)
+        try:  # A flag's format is used before there is a monitor to validate it.
+            if self.time_format:
+                usable_time_format(self.time_format)
+        except ValueError as error:
+            raise InputError(f"time_format: {error}") from None
 
     def read(self, column: Column) -> Ints:
         """NO_TIME where the value is not a time of the years 1900 to 2200."""
-        if self.time_format in _MICROSECONDS_IN:
+        if self.time_format in MICROSECONDS_IN:
             times = self._epochs(column)
         elif self.time_format:
             times = np.array(list(map(self.read_text, column.texts)), np.int64)
@@ -84,10 +87,10 @@ class TimeReader:
     def _epochs(self, column: Column) -> Ints:
         numbers = column.numbers
         if self.time_format:
-            scale = np.full(len(column), _MICROSECONDS_IN[self.time_format])
+            scale = np.full(len(column), MICROSECONDS_IN[self.time_format])
         else:
             unit = np.searchsorted(_UNIT_LIMITS, np.abs(numbers), side="right")
-            scale = np.array(list(_MICROSECONDS_IN.values()))[unit]
+            scale = np.array(list(MICROSECONDS_IN.values()))[unit]
         # Rounding first keeps 0.123 s, which a float holds as 0.12299…, from becoming 122 ms.
         microseconds = np.round(numbers * scale)
         usable = np.abs(microseconds) < _END * 1000
@@ -98,16 +101,3 @@ class TimeReader:
             times[nanoseconds] = np.array(exact, np.int64) // 1_000_000
         times[~usable] = NO_TIME
         return times
-
-
-def _check_pattern(pattern: str) -> None:
-    example = datetime(2001, 2, 3, tzinfo=UTC)
-    try:
-        usable = datetime.strptime(example.strftime(pattern), pattern).year == 2001  # noqa: DTZ007
-    except Exception:  # A repeated directive raises re.error, an unknown one ValueError.
-        usable = False
-    if not usable:
-        raise InputError(
-            f'time_format: "{pattern}" is neither a strptime pattern with a year, such as '
-            f'"%d/%m/%Y %H:%M", nor an epoch unit. {did_you_mean(pattern, _MICROSECONDS_IN)}'
-        )
