@@ -1,25 +1,24 @@
 """One alarm, laid out to answer "why was this raised?"."""
 
 import json
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
 from msgspec.structs import asdict
 from rich.console import NewLine, RenderableType
 from rich.padding import Padding
-from rich.table import Column, Table
 
 from sinks import meanings
 from sinks.formats import Format, alarm_record, plain
 from sinks.records import Alarm, Signal
 from sinks.sql.queries import Bucket
-from sinks.terminal import clock, inert, number, print_records, show, table
+from sinks.terminal import band, clock, inert, number, pairs, print_records, show, table
 from sinks.times import format_duration, parse_duration
 
 _MAIN_SETTINGS = ("topic", "by", "where", "bucket", "lateness", "min_coverage", "max_silence")
-_METRICS_SHOWN = 3
+_METRICS_SHOWN = 2  # More would not fit 80 columns.
+_UNSET: tuple[object, ...] = (None, 0, "0s", {})
 
 
 def print_explanation(
@@ -36,22 +35,15 @@ def print_explanation(
     metrics = _metrics(alarm, buckets)
     width = parse_duration(settings.get("bucket", "0"))
     sections = {
-        "Timeline (UTC)": [_pairs(_timeline(alarm))],
+        "Timeline (UTC)": [pairs(_timeline(alarm))],
         "Signals": _signals(alarm.signals),
-        "Nearby buckets": [_buckets(alarm, buckets, metrics, width)],
-        f"Settings {alarm.config_hash}": [_pairs(_settings(settings, metrics))],
+        "Nearby buckets": [_buckets(buckets, metrics, width)],
+        f"Settings {alarm.config_hash}": [pairs(_settings(settings, metrics))],
     }
-    parts: list[RenderableType] = [inert(alarm.summary, "bold"), "", _pairs(_facts(alarm))]
+    parts: list[RenderableType] = [inert(alarm.summary, "bold"), "", pairs(_facts(alarm))]
     for title, body in sections.items():
         parts += ["", inert(title, "bold"), *(Padding.indent(part, 2) for part in body)]
     show(*parts)
-
-
-def _pairs(pairs: Iterable[tuple[str, str]]) -> Table:
-    grid = Table.grid(Column(overflow="fold"), Column(overflow="fold"), padding=(0, 2))
-    for name, value in pairs:
-        grid.add_row(inert(name, "dim"), inert(value))
-    return grid
 
 
 def _facts(alarm: Alarm) -> Iterator[tuple[str, str]]:
@@ -97,7 +89,7 @@ def _signals(signals: Sequence[Signal]) -> Iterator[RenderableType]:
     yield table(["method", "metric", "strongest at"], ["score", "observed", "expected"], rows)
     yield NewLine()
     methods = dict.fromkeys(method for method, _ in peaks)
-    yield _pairs((name, meanings.METHODS[name]) for name in methods if name in meanings.METHODS)
+    yield pairs((name, meanings.METHODS[name]) for name in methods if name in meanings.METHODS)
     if methods.keys() - {"SILENCE"}:
         yield from (NewLine(), inert(meanings.SCORES, "dim"))
 
@@ -109,35 +101,40 @@ def _metrics(alarm: Alarm, buckets: Sequence[Bucket]) -> list[str]:
     return [name for name in dict.fromkeys(ranked) if name][:_METRICS_SHOWN]
 
 
-def _buckets(
-    alarm: Alarm, buckets: Sequence[Bucket], metrics: list[str], width: int
-) -> RenderableType:
+def _buckets(buckets: Sequence[Bucket], metrics: list[str], width: int) -> RenderableType:
     if not buckets:
         return inert("None are stored for this series and time. Old buckets are pruned.")
-    marks = Counter(signal.bucket_start for signal in alarm.signals)
+    lead, *others = metrics
     rows = []
-    expected = buckets[0].bucket_start
+    expected, last_day = buckets[0].bucket_start, None
     for start, group in groupby(buckets, key=lambda bucket: bucket.bucket_start):
         found = {bucket.metric: bucket for bucket in group}
         main = next((found[name] for name in metrics if name in found), None)
         if main:
             if start - expected > width / 2:  # Half, since a local day may be an hour longer.
                 rows.append(["..."])
-            expected = start + width
-            values = (number(found[name].value if name in found else None) for name in metrics)
-            counts = f"{main.events:,}", f"{main.coverage:.0%}", str(marks[start] or "")
-            rows.append([clock(start), *values, *counts])
-    return table(["start"], [*metrics, "events", "coverage", "signals"], rows)
+            day, time = clock(start).split()
+            if day != last_day:  # On a line of its own, to leave room for the band.
+                rows.append([day])
+            expected, last_day = start + width, day
+            own = found.get(lead) or Bucket(lead, start, None, 0, 0)
+            judged = number(own.value), band(own.expected_low, own.expected_high) or "-"
+            score = "-" if own.score is None else f"{own.score:.2f}"
+            values = (number(found[name].value if name in found else None) for name in others)
+            rows.append([time, *judged, score, *values, f"{main.events:,}", f"{main.coverage:.0%}"])
+    return table(["start"], [lead, "expected", "score", *others, "events", "coverage"], rows)
 
 
 def _settings(settings: Mapping[str, Any], metrics: list[str]) -> Iterator[tuple[str, str]]:
     def text(value: Any) -> str:
         return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
-    for name in (*_MAIN_SETTINGS, "learners"):
+    for name in (*_MAIN_SETTINGS, "sensitivity", "learners"):
         if value := settings.get(name):
             yield name, text(value)
     for name in metrics:
         if rules := settings.get("metrics", {}).get(name):
-            said = (f"{rule}: {text(value)}" for rule, value in rules.items() if value)
+            said = (
+                f"{rule}: {text(value)}" for rule, value in rules.items() if value not in _UNSET
+            )
             yield f"metric {name}", ", ".join(said)

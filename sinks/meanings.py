@@ -7,6 +7,10 @@ METHODS = {
     "LOCAL_OUTLIER": "Few earlier points were anything like this one.",
     "SHAPE": "The last few buckets were unlike any earlier stretch.",
     "LONG_SHAPE": "The last few dozen buckets were unlike any earlier stretch.",
+    "FORECAST_ERROR": "The value was far from the forecast for its bucket.",
+    "VOLATILITY": "The steps from one bucket to the next grew larger than usual.",
+    "STUCK": "The value repeated for longer than this series usually stays still.",
+    "FIXED_BOUND": "The value was beyond a bound that the config sets.",
     "HALF_SPACE_TREES": "The values fell where a forest of random trees had seen little data.",
     "ADWIN": "The mean of the latest buckets differed from that of the ones before.",
     "HOLT_WINTERS": "The value was far from what a running forecast predicted.",
@@ -21,6 +25,7 @@ RESOLUTIONS = {
 
 SCORES = (
     "Each method is scored against this series' own history: 0 is the level of its ordinary "
-    "peaks, and 1 is as far beyond those again as they are from typical. "
-    "A score is not a probability."
+    "peaks, and 1 is the default threshold. A method signals from 1 / sensitivity up. An alarm "
+    "needs two methods within 2 buckets, or one if it is STUCK, FIXED_BOUND, on a textbook "
+    "threshold or its metric's only method. A score is not a probability."
 )

@@ -47,6 +47,14 @@ def number(value: float | None) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
+def band(low: float | None, high: float | None) -> str | None:
+    """
+    >>> band(95.123, 104.9), band(None, None)
+    ('95.12 to 104.9', None)
+    """
+    return None if low is None or high is None else f"{number(low)} to {number(high)}"
+
+
 def clock(milliseconds: int) -> str:
     """
     >>> clock(1772409600000)
@@ -68,6 +76,14 @@ def table(left: Sequence[str], right: Sequence[str], rows: Iterable[Sequence[str
     for row in rows:
         made.add_row(*map(inert, row))
     return made
+
+
+def pairs(rows: Iterable[tuple[str, str]]) -> Table:
+    """Names, each with its text beside it."""
+    grid = Table.grid(Column(overflow="fold"), Column(overflow="fold"), padding=(0, 2))
+    for name, text in rows:
+        grid.add_row(inert(name, "dim"), inert(text))
+    return grid
 
 
 @contextmanager

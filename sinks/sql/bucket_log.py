@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import repeat
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +13,14 @@ from sinks.sql.columns import storable
 from sinks.sql.statements import insert, load
 from sinks.sql.tables import bucket_starts, bucket_values, metric_names, series_names
 
+# What may be null is held as a float, so that NaN can stand for it.
+_COLUMNS = [column for column in bucket_values.c if column.name != "shard_id"]
 _ROW = np.dtype(
-    [(c.name, "f8" if c.type.python_type is float else "i8") for c in bucket_values.columns]
+    [(c.name, "f8" if c.nullable or c.type.python_type is float else "i8") for c in _COLUMNS]
 )
+_ASSESSED = ["expected", "expected_low", "expected_high", "score_thousandths", "verdict"]
+_OBSERVED = {column.name: _ROW[column.name] for column in _COLUMNS if column.name not in _ASSESSED}
+_LARGEST_INTEGER = 2**31 - 1
 
 
 class _Names:
@@ -67,11 +73,8 @@ class BucketLog:
                 for start in np.unique(rows["start_ms"]).tolist()
             ],
         )
-        values = rows["value"].astype(object)
-        values[~np.isfinite(rows["value"])] = None
-        keys = (rows[name].tolist() for name in ("start_ms", "series_id", "metric_id"))
-        measured = values.tolist(), rows["events"].tolist(), rows["coverage"].tolist()
-        load(connection, bucket_values, list(zip(repeat(self._shard_id), *keys, *measured)))
+        columns = (_plain(rows[column.name], column.type.python_type) for column in _COLUMNS)
+        load(connection, bucket_values, list(zip(repeat(self._shard_id), *columns)))
 
     def _numbered(self, connection: Connection, rows: BucketRows) -> NDArray[np.void]:
         used, first, position = np.unique(rows.series, return_index=True, return_inverse=True)
@@ -82,19 +85,28 @@ class BucketLog:
         table["series_id"], table["metric_id"] = np.array(series)[position], metric
         table["start_ms"], table["value"] = rows.starts, rows.values
         table["events"], table["coverage"] = rows.events, rows.coverage
+        if (judged := rows.assessment) is None:
+            table[_ASSESSED] = np.nan
+        else:
+            table["expected"], table["verdict"] = judged.expected, judged.verdicts
+            table["expected_low"], table["expected_high"] = judged.lower, judged.upper
+            # Rounded down, so that a score under the threshold never reads as reaching it.
+            thousandths = np.floor(judged.scores * 1000)
+            table["score_thousandths"] = thousandths.clip(-_LARGEST_INTEGER, _LARGEST_INTEGER)
         return table
 
     def read(self, connection: Connection, since: int | None, size: int) -> list[BucketRows]:
         """The first `size` rows from `since` on, and the rest of the last bucket among them."""
         column = bucket_values.c
-        query = select(bucket_values).where(column.shard_id == self._shard_id)
-        query = query.order_by(*bucket_values.primary_key)
+        query = select(*(column[name] for name in _OBSERVED))
+        query = query.where(column.shard_id == self._shard_id).order_by(*bucket_values.primary_key)
         if since is not None:
             query = query.where(column.start_ms >= since)
         last = connection.scalar(query.with_only_columns(column.start_ms).offset(size - 1).limit(1))
         if last is not None:
             query = query.where(column.start_ms <= last)
-        rows = np.array([tuple(row) for row in connection.execute(query)], _ROW)  # None is NaN.
+        found = [tuple(row) for row in connection.execute(query)]
+        rows = np.array(found, list(_OBSERVED.items()))  # None is NaN.
         return [
             self._named(metric, rows[rows["metric_id"] == metric])
             for metric in np.unique(rows["metric_id"]).tolist()
@@ -111,6 +123,16 @@ class BucketLog:
             rows["events"].copy(),
             rows["coverage"].copy(),
         )
+
+
+def _plain(numbers: NDArray[Any], kind: type) -> Any:
+    """Python's own numbers, and None for those that are not finite."""
+    known = np.isfinite(numbers)
+    if known.all():
+        return numbers.astype(kind).tolist()
+    plain = np.full(len(numbers), None)
+    plain[known] = numbers[known].astype(kind)
+    return plain.tolist()
 
 
 def prune(connection: Connection, shard_id: int, before: int, step: int) -> bool:

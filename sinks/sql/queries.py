@@ -4,10 +4,10 @@ from collections import defaultdict
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import and_, func, or_, select
+from sqlalchemy import ColumnElement, Double, and_, case, cast, func, or_, select
 
 from sinks.errors import StoreError
-from sinks.records import Alarm
+from sinks.records import Alarm, Verdict
 from sinks.sql import tables
 from sinks.sql.alarms import read_alarms
 from sinks.sql.columns import storable
@@ -23,6 +23,11 @@ class Bucket(Struct, frozen=True):
     value: float | None
     events: int
     coverage: float
+    expected: float | None = None
+    expected_low: float | None = None
+    expected_high: float | None = None
+    score: float | None = None
+    verdict: str | None = None
 
 
 def list_alarms(
@@ -88,6 +93,12 @@ def series_buckets(
     homes = select(name.shard_id, name.id).where(
         name.name == series, name.shard_id == tables.shards.c.id, tables.shards.c.monitor == monitor
     )
+    columns: tuple[ColumnElement[Any], ...] = (
+        *(metric.name, bucket.start_ms, bucket.value, bucket.events, bucket.coverage),
+        *(bucket.expected, bucket.expected_low, bucket.expected_high),
+        cast(bucket.score_thousandths, Double) / 1000,
+        case({int(verdict): verdict.name.lower() for verdict in Verdict}, value=bucket.verdict),
+    )
     found: list[Bucket] = []
     with database.reading() as connection:
         for shard_id, series_id in connection.execute(homes).all():
@@ -95,7 +106,7 @@ def series_buckets(
                 times.shard_id == shard_id, times.start_ms >= start, times.start_ms < end
             )
             rows = connection.execute(
-                select(metric.name, bucket.start_ms, bucket.value, bucket.events, bucket.coverage)
+                select(*columns)
                 .where(bucket.shard_id == shard_id, bucket.series_id == series_id)
                 .where(bucket.start_ms.in_(starts))
                 .where(metric.shard_id == shard_id, metric.id == bucket.metric_id)

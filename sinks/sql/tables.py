@@ -10,6 +10,7 @@ from sqlalchemy import (
     Integer,
     LargeBinary,
     MetaData,
+    SmallInteger,
     Table,
     UniqueConstraint,
 )
@@ -112,6 +113,9 @@ bucket_values = Table(
     *_optional(Double, "value"),
     *_required(BigInteger, "events"),
     *_required(Double, "coverage"),
+    *_optional(Double, "expected", "expected_low", "expected_high"),
+    *_optional(Integer, "score_thousandths"),
+    *_optional(SmallInteger, "verdict"),
     sqlite_with_rowid=False,
 )
 

@@ -21,8 +21,8 @@ def test_an_explanation_tells_the_story_from_what_was_stored(command):
         "ROBUST_DEVIATION latency 2026-03-02 00:10:00 2.50 200 100",
         "far from the median",
         "not a probability",
-        "2026-03-02 00:10:00 200 1 100% 2",
-        "... 2026-03-02 00:55:00",
+        "2026-03-02 00:05:00 200 - - 1 100%",
+        "... 00:55:00",
         "agg: p95",
     ):
         assert part in said

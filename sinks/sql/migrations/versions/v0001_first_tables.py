@@ -79,12 +79,20 @@ create table bucket_starts (
 create index bucket_starts_by_time on bucket_starts (shard_id, bucket_start);
 create table bucket_values (
     start_ms bigint not null, value {real}, events bigint not null, coverage {real} not null,
+    expected {real}, expected_low {real}, expected_high {real},
     shard_id integer not null, series_id integer not null, metric_id integer not null,
+    score_thousandths integer, verdict smallint,
     primary key (shard_id, start_ms, series_id, metric_id)
 ) {clustered};
 create view buckets as
 select shards.monitor, s.name as series, m.name as metric, t.bucket_start,
-    v.value, v.events, v.coverage
+    v.value, v.events, v.coverage, v.expected, v.expected_low, v.expected_high,
+    cast(v.score_thousandths as {real}) / 1000 as score,
+    case v.verdict
+        when 0 then 'not_covered' when 1 then 'warming_up' when 2 then 'under_threshold'
+        when 3 then 'direction' when 4 then 'min_change' when 5 then 'habit' when 6 then 'newcomer'
+        when 7 then 'unconfirmed' when 8 then 'min_duration' when 9 then 'alarm'
+    end as verdict
 from shards
 join series_names s on s.shard_id = shards.id
 join bucket_starts t on t.shard_id = shards.id
