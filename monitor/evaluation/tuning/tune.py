@@ -1,0 +1,114 @@
+"""Tunes one monitor on its recorded history."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import Any
+
+from monitor.evaluation.tuning.budget import Budget
+from monitor.evaluation.tuning.injection import catches, least_sizes, probes
+from monitor.evaluation.tuning.parts import Part, Tally, split
+from monitor.evaluation.tuning.poisson import poisson_interval
+from monitor.evaluation.tuning.recording import Recording
+from monitor.evaluation.tuning.search import DEAF, LADDER, Choice, choose
+from monitor.evaluation.tuning.trial import score, trial
+from sinks.times import DAY, WEEK, format_time
+from sinks.tunings import Catch, Tuning, days
+
+# Even with no alarm at all, the rate is only known to be under about 3 in that time (95%).
+_ENOUGH_ALARMS = 3
+
+
+def tune(recording: Recording, budget: Budget, on_progress: Callable[[float], None]) -> Tuning:
+    monitor, scored = recording.monitor, score(recording)
+    blank = partial(
+        Tuning,
+        monitor=monitor.name,
+        current_sensitivity=monitor.sensitivity,
+        budget_per_week=budget.over(WEEK),
+    )
+    if not (parts := split(recording, scored)):
+        note = "The history is too short: it ends before the detectors have warmed up."
+        return blank(limit="warm_up", too_short=True, notes=[note])
+    fit, later = parts
+    alarms_at = cache(partial(trial, recording, scored))
+
+    def tally(sensitivity: float) -> Tally:
+        on_progress(0.3 + 0.3 * sum(rung < sensitivity for rung in LADDER) / len(LADDER))
+        return fit.tally(alarms_at(sensitivity))
+
+    allowed = budget.over(fit.span)
+    choice = choose(tally, allowed)
+    ungoverned = fit.tally(alarms_at(DEAF)).alarms
+    figures: dict[str, Any] = {}
+    for prefix, sensitivity in {"": choice.sensitivity, "current_": monitor.sensitivity}.items():
+        if sensitivity:
+            found = _figures(
+                fit.tally(alarms_at(sensitivity)), later.tally(alarms_at(sensitivity)), later.span
+            )
+            figures |= {prefix + name: figure for name, figure in found.items()}
+    notes = [*_notes(choice, allowed, ungoverned, fit)]
+    if figures.get("later_per_week_low", 0) > budget.over(WEEK):
+        notes.append(
+            "The later part is over budget by more than chance: it holds more incidents, "
+            "or the series have changed."
+        )
+    injected: list[Catch] = []
+    for done, name in enumerate(monitor.metrics if choice.sensitivity else ()):
+        least, work = [], probes(recording, name, choice.sensitivity or 1, later.first_bucket)
+        for at, probe in enumerate(work):
+            on_progress(0.6 + 0.4 * (done + at / len(work)) / len(monitor.metrics))
+            least += least_sizes(probe)
+        injected += catches(name, least)
+        if not least:
+            notes.append(f"The later part has no quiet stretch of {name} to inject into.")
+    return blank(
+        sensitivity=choice.sensitivity,
+        limit=choice.limit,
+        too_short=allowed < _ENOUGH_ALARMS,
+        fit_from=format_time(fit.start),
+        later_from=format_time(later.start),
+        later_to=format_time(later.end),
+        fit_days=fit.span / DAY,
+        later_days=later.span / DAY,
+        fit_ungoverned_alarms=ungoverned,
+        injected=injected,
+        notes=notes,
+        **figures,
+    )
+
+
+def _figures(fit: Tally, later: Tally, span: int) -> dict[str, Any]:
+    low, high = poisson_interval(later.alarms)
+    return {
+        "fit_alarms": fit.alarms,
+        "later_alarms": later.alarms,
+        "later_per_week": later.alarms * WEEK / span,
+        "later_per_week_low": low * WEEK / span,
+        "later_per_week_high": high * WEEK / span,
+        "later_open_share": later.open_share,
+    }
+
+
+def _notes(choice: Choice, allowed: float, ungoverned: int, fit: Part) -> Iterator[str]:
+    if allowed < _ENOUGH_ALARMS:
+        yield (
+            f"The history is too short to measure this budget: it allows {allowed:.2g} alarms in "
+            f"the earlier part. That part needs {days(fit.span / DAY * _ENOUGH_ALARMS / allowed)} "
+            "or more, so take the result as a rough guess."
+        )
+    if ungoverned:
+        verb = "use up the budget" if ungoverned + 1 > allowed else "take some of the budget"
+        yield (
+            f"NO_DATA and fixed bounds {verb}, with {ungoverned:,} in the earlier part. "
+            'Sensitivity does not govern them: see "max_silence" and "bounds".'
+        )
+    if note := _LIMITS.get(choice.limit):
+        yield note
+
+
+_LIMITS = {
+    "top": "The budget is met even at the top of the range.",
+    "bottom": f"Even a sensitivity of {LADDER[0]} is over budget, or keeps alarms open for long. "
+    'Raise the budget, or set "min_change" or "min_duration".',
+    "open_time": "A higher sensitivity would keep alarms open for long, which is not quiet.",
+}
