@@ -1,14 +1,11 @@
-"""How a monitor's alarms compare with known incidents: the record, and how it is printed."""
+"""How alarms compare with known incidents: the records."""
 
-from collections.abc import Sequence
+from typing import Literal
 
 from msgspec import Struct
-from msgspec.structs import asdict
 
-from sinks.formats import Format
-from sinks.terminal import number, print_records, show, table
-from sinks.times import SECOND, format_duration
-
+SAPMA = "sapma"
+Scope = Literal["total", "monitor", "series"]
 # A series, and the first and last moment of what happened to it.
 Incident = tuple[str, int, int]
 
@@ -27,24 +24,21 @@ class Evaluation(Struct, frozen=True, kw_only=True):
     false_alarms_per_series_day: float | None
 
 
-def print_evaluations(evaluations: Sequence[Evaluation], format: Format) -> None:
-    if format != Format.TABLE:
-        print_records(Evaluation.__struct_fields__, map(asdict, evaluations), format)
-        return
-    counts = "incidents", "caught", "false\nalarms"
-    rates = "precision", "recall", "F1", "median\ndelay", "false per\nseries-day"
-    show(table(["monitor"], counts + rates, map(_cells, evaluations)))
+class Score(Evaluation, frozen=True, kw_only=True):
+    """An evaluation of Sapma or a baseline, with 95% intervals and point-level figures."""
 
-
-def _cells(row: Evaluation) -> list[str]:
-    delay, rate = row.median_delay_seconds, row.false_alarms_per_series_day
-    return [
-        row.monitor or "(total)",
-        *map(str, (row.incidents, row.caught, row.false_alarms)),
-        *(
-            "-" if share is None else f"{share:.2f}"
-            for share in (row.precision, row.recall, row.f1)
-        ),
-        "-" if delay is None else format_duration(round(delay) * SECOND),
-        number(None if rate is None else round(rate, 3)),
-    ]
+    detector: str
+    scope: Scope
+    series: str | None
+    precision_low: float | None
+    precision_high: float | None
+    recall_low: float | None
+    recall_high: float | None
+    f1_low: float | None
+    f1_high: float | None
+    buckets: int
+    incident_buckets: int
+    alarm_buckets: int
+    caught_buckets: int
+    point_precision: float | None
+    point_recall: float | None

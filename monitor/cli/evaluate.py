@@ -13,8 +13,26 @@ from monitor.cli.options import (
     FormatOption,
     MonitorOption,
 )
-from monitor.errors import InputError
-from sinks.times import parse_duration
+from monitor.cli.replay import plan_jobs, replay_histories
+from monitor.cli.stderr import say
+from monitor.evaluation.leeway import parse_leeway
+
+SlackOption = Annotated[
+    str,
+    typer.Option(
+        "--slack",
+        metavar="LENGTH",
+        help="How early or late an alarm may be and still count: 10m, or 3b for buckets.",
+    ),
+]
+WarmUpOption = Annotated[
+    str,
+    typer.Option(
+        "--warm-up",
+        metavar="LENGTH",
+        help="Leave out the start of each series: 2d, 500b, 15%, or the shorter of 15%,750b.",
+    ),
+]
 
 
 def evaluate(
@@ -27,39 +45,29 @@ def evaluate(
     ] = None,
     config: ConfigOption = None,
     db: DbOption = None,
-    slack: Annotated[
-        str,
-        typer.Option(metavar="DURATION", help="How early or late an alarm may be and still count."),
-    ] = "0s",
+    slack: SlackOption = "0s",
+    warm_up: WarmUpOption = "0s",
     monitor: MonitorOption = None,
     format: FormatOption = Format.TABLE,
 ) -> None:
     """Measure alarms against known incidents. With --db, the result is stored too."""
-    from monitor.evaluation.history import History, stored_histories
     from monitor.evaluation.report import evaluate_histories
+    from monitor.evaluation.stored import stored_histories
     from monitor.sources.incidents import read_incidents
-    from sinks.sql.database import Database
+    from sinks.scorecard import print_scores
 
-    try:
-        margin = parse_duration(slack)
-    except ValueError as error:
-        raise InputError(f"--slack: {error}") from None
+    leeway = parse_leeway(slack, warm_up)
     read_incidents(incidents, "UTC")  # A mistake in it should show before a long replay.
     if files:
-        from monitor.cli.replay import replay_with_progress
-
-        histories = [
-            History(
-                run.monitor.name, run.monitor.bucket, run.monitor.timezone, run.alarms, run.spans
-            )
-            for run in replay_with_progress(files, config, db)
-        ]
+        histories = replay_histories(plan_jobs(files, config), db)
     else:
-        with Database.open(db or _configured_database(config), create=False) as database:
-            histories = stored_histories(database)
-    evaluate_histories(
-        histories, incidents, store_in=db, slack=margin, monitor=monitor, format=format
+        histories = stored_histories(db or _configured_database(config), monitor)
+    scores, warnings = evaluate_histories(
+        histories, incidents, leeway, store_in=db, monitor=monitor
     )
+    print_scores(scores, format)
+    for warning in warnings:
+        say(warning)
 
 
 def _configured_database(config: Path | None) -> str:

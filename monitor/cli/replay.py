@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +13,7 @@ from monitor.cli.stderr import progress, say
 from monitor.errors import InputError
 
 if TYPE_CHECKING:
+    from monitor.evaluation.history import History
     from monitor.service.replay import Job, Replayed
 
 _NO_CONFIG = "Without a config"
@@ -54,28 +56,39 @@ def replay(
 
     flags = {"time": time, "time_format": time_format, "timezone": timezone, "bucket": bucket}
     hints = {name: value for name, value in flags.items() if value is not None}
-    results = replay_with_progress(files, config, db, as_arrived, hints)
+    results = run_jobs(plan_jobs(files, config, as_arrived, hints), db)
     print_alarms(sorted((a for result in results for a in result.alarms), key=tie_break), format)
 
 
-def replay_with_progress(
+def plan_jobs(
     files: Sequence[Path],
     config: Path | None,
-    db: str | None,
     as_arrived: bool = False,
     hints: dict[str, str] | None = None,
-) -> list["Replayed"]:
+) -> list["Job"]:
     from monitor.config.loading import load_config
     from monitor.service.replay import Job
 
     if config is None:
-        return run_jobs(_inferred_jobs(files, as_arrived, hints or {}), db)
+        return _inferred_jobs(files, as_arrived, hints or {})
     for name in hints or ():
         flag = name.replace("_", "-")
         raise InputError(f'--{flag} is for files with no config. Set "{name}" in {config} instead.')
-    return run_jobs(
-        [Job(monitor, files, as_arrived) for monitor in load_config(config).monitors], db
-    )
+    return [Job(monitor, files, as_arrived) for monitor in load_config(config).monitors]
+
+
+def replay_histories(
+    jobs: Sequence["Job"], db: str | None = None, keep_buckets: bool = True
+) -> list["History"]:
+    from monitor.evaluation.history import History
+
+    histories = [History.empty(job.monitor.name, job.monitor.settings()) for job in jobs]
+    if keep_buckets:
+        jobs = [replace(job, on_buckets=h.tape.add) for job, h in zip(jobs, histories, strict=True)]
+    return [
+        replace(history, alarms=run.alarms, spans=run.spans)
+        for history, run in zip(histories, run_jobs(jobs, db), strict=True)
+    ]
 
 
 def run_jobs(jobs: Sequence["Job"], db: str | None) -> list["Replayed"]:

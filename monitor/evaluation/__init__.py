@@ -1,1 +1,1 @@
-"""Event-level metrics of alarms against known incidents."""
+"""Measuring alarms: against known incidents, plain baselines and another config's alarms."""

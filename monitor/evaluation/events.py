@@ -1,19 +1,19 @@
 """Event-level metrics: an incident counts once, however many alarms it raised."""
 
 from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from monitor.evaluation.history import History
-from sinks.evaluations import Evaluation, Incident
+from monitor.evaluation.history import Episode
+from monitor.evaluation.trial import Trial
+from sinks.evaluations import Evaluation
 from sinks.times import DAY, SECOND
 
 
 @dataclass(frozen=True)
 class Tally:
-    """The counts behind the metrics. Unlike the metrics, they add up over monitors."""
+    """The counts behind the metrics. Unlike the metrics, they add up over series."""
 
     incidents: int
     delays: Sequence[int]  # one for each incident that was caught
@@ -21,30 +21,35 @@ class Tally:
     watched: int  # milliseconds, summed over series
 
 
-def match(history: History, incidents: Sequence[Incident], slack: int = 0) -> Tally:
-    """An alarm catches an incident if the bucket that triggered it holds a moment of it.
+@dataclass(frozen=True)
+class Outcome:
+    """When each thing happened: an incident's start, or a false alarm's raising."""
 
-    That bucket is [raised_at − width, raised_at), and the incident is [start − slack, end + slack].
-    """
-    raised: dict[str, list[int]] = defaultdict(list)
-    for alarm in sorted(history.alarms, key=lambda alarm: alarm.raised_at):
-        if alarm.kind != "NO_DATA":
-            raised[alarm.series].append(alarm.raised_at)
-    delays = []
-    explained: set[tuple[str, int]] = set()
-    for series, start, end in incidents:
-        times = raised[series]
-        first = bisect_right(times, start - slack)
-        stop = bisect_right(times, end + slack + history.bucket)
-        if first < stop:
-            delays.append(max(times[first] - start, 0))
-            explained.update((series, index) for index in range(first, stop))
-    return Tally(
-        incidents=len(incidents),
-        delays=delays,
-        false_alarms=sum(map(len, raised.values())) - len(explained),
-        watched=sum(end - start for start, end in history.spans.values()),
-    )
+    caught: list[int]
+    missed: list[int]
+    false_alarms: list[int]
+    delays: list[int]
+
+    def tally(self, watched: int) -> Tally:
+        incidents = len(self.caught) + len(self.missed)
+        return Tally(incidents, self.delays, len(self.false_alarms), watched)
+
+
+def match(trial: Trial, episodes: Sequence[Episode]) -> Outcome:
+    """An alarm catches an incident if the bucket that triggered it holds a moment of it."""
+    times = [episode.raised_at for episode in episodes if episode.raised_at > trial.scored_from]
+    caught, missed, delays, explained = [], [], [], set[int]()
+    for start, end, after, until in trial.targets:
+        if end < trial.scored_from:
+            continue
+        if hits := range(bisect_right(times, after), bisect_right(times, until)):
+            caught.append(start)
+            delays.append(max(times[hits[0]] - start, 0))
+            explained.update(hits)
+        else:
+            missed.append(start)
+    false_alarms = [time for index, time in enumerate(times) if index not in explained]
+    return Outcome(caught, missed, false_alarms, delays)
 
 
 def measure(monitor: str | None, *tallies: Tally) -> Evaluation:
@@ -62,13 +67,13 @@ def measure(monitor: str | None, *tallies: Tally) -> Evaluation:
         incidents=incidents,
         caught=caught,
         false_alarms=false_alarms,
-        precision=_ratio(caught, caught + false_alarms),
-        recall=_ratio(caught, incidents),
-        f1=_ratio(2 * caught, caught + false_alarms + incidents),
+        precision=ratio(caught, caught + false_alarms),
+        recall=ratio(caught, incidents),
+        f1=ratio(2 * caught, caught + false_alarms + incidents),
         median_delay_seconds=median(delays) / SECOND if delays else None,
-        false_alarms_per_series_day=_ratio(false_alarms * DAY, sum(t.watched for t in tallies)),
+        false_alarms_per_series_day=ratio(false_alarms * DAY, sum(t.watched for t in tallies)),
     )
 
 
-def _ratio(part: int, whole: int) -> float | None:
+def ratio(part: int, whole: int) -> float | None:
     return part / whole if whole else None

@@ -1,33 +1,64 @@
 """What a monitor saw and said, which is all that an evaluation needs of it."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
 
+from monitor.engine.grid import Grid
+from monitor.evaluation.tape import Tape
 from sinks.records import Alarm
-from sinks.sql.database import Database
-from sinks.sql.queries import list_alarms, monitor_settings, series_spans
 from sinks.times import parse_duration
 
+FOREVER = 2**62
 
-@dataclass(frozen=True)
+
+class Episode(NamedTuple):
+    """The times of an alarm, whether Sapma or a baseline raised it."""
+
+    started_at: int
+    raised_at: int
+    ended_at: int
+
+    @classmethod
+    def of(cls, alarm: Alarm) -> "Episode":
+        end = FOREVER if alarm.ended_at is None else alarm.ended_at
+        return cls(alarm.started_at, alarm.raised_at, max(end, alarm.raised_at))
+
+
+@dataclass
 class History:
     monitor: str
-    bucket: int
+    grid: Grid
     timezone: str
-    alarms: Sequence[Alarm]
-    spans: Mapping[str, tuple[int, int]]  # series: its first bucket's start, its last one's end
+    directions: Mapping[str, str]  # by metric
+    tape: Tape
+    alarms: Sequence[Alarm] = ()
+    # By series: its first bucket's start and its last one's end.
+    spans: Mapping[str, tuple[int, int]] = field(default_factory=dict)
 
+    @classmethod
+    def empty(cls, monitor: str, settings: Mapping[str, Any]) -> "History":
+        zone, metrics = settings.get("timezone", "UTC"), settings["metrics"].items()
+        return cls(
+            monitor,
+            Grid(parse_duration(settings["bucket"]), zone),
+            zone,
+            {name: metric.get("direction", "both") for name, metric in metrics},
+            Tape(
+                {name: metric["agg"] for name, metric in metrics}, settings.get("min_coverage", 0)
+            ),
+        )
 
-def stored_histories(database: Database) -> list[History]:
-    starts = series_spans(database)
-    histories = []
-    for monitor, settings in sorted(monitor_settings(database).items()):
-        width = parse_duration(settings["bucket"])
-        spans = {s: (first, last + width) for s, (first, last) in starts.get(monitor, {}).items()}
-        alarms = list_alarms(database, monitor=monitor)
-        # Alarms outlive their buckets, and show that the series was still watched then.
-        for alarm in alarms:
-            if span := spans.get(alarm.series):
-                spans[alarm.series] = span[0], max(span[1], alarm.raised_at)
-        histories.append(History(monitor, width, settings.get("timezone", "UTC"), alarms, spans))
-    return histories
+    def episodes(self, series: str) -> list[Episode]:
+        """The alarms that can catch an incident, in the order they were raised."""
+        return self._episodes.get(series, [])
+
+    @cached_property
+    def _episodes(self) -> dict[str, list[Episode]]:
+        found = defaultdict(list)
+        for alarm in sorted(self.alarms, key=lambda alarm: alarm.raised_at):
+            if alarm.kind != "NO_DATA":
+                found[alarm.series].append(Episode.of(alarm))
+        return found

@@ -1,31 +1,32 @@
 """An evaluation from start to end: read the incidents, measure, store and print."""
 
-import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
 from monitor.errors import InputError, did_you_mean
-from monitor.evaluation.events import match, measure
-from monitor.evaluation.history import History, stored_histories
+from monitor.evaluation.history import History
 from monitor.evaluation.incidents import assign_incidents
-from sinks.evaluations import Evaluation, print_evaluations
-from sinks.formats import Format
+from monitor.evaluation.leeway import Leeway
+from monitor.evaluation.scoring import score_histories
+from monitor.evaluation.stored import stored_histories
+from sinks.evaluations import SAPMA, Incident, Score
+from sinks.scorecard import events_table
 from sinks.sql.database import Database
 from sinks.sql.evaluations import store_evaluations
+from sinks.terminal import show
 from sinks.times import from_datetime
 
 
 def evaluate_histories(
     histories: Sequence[History],
     incidents: Path,
+    leeway: Leeway,
     *,
     store_in: str | None = None,
-    slack: int = 0,
     monitor: str | None = None,
-    format: Format = Format.TABLE,
-) -> list[Evaluation]:
-    """One evaluation for each monitor, and then their total if there are several."""
+) -> tuple[list[Score], list[str]]:
+    """The scores, and warnings."""
     if not histories:
         raise InputError("There is no monitor to evaluate. Name files to replay, or another --db.")
     chosen = [history for history in histories if monitor in (None, history.monitor)]
@@ -33,22 +34,42 @@ def evaluate_histories(
         hint = did_you_mean(monitor or "", (history.monitor for history in histories))
         raise InputError(f'--monitor: there is no monitor "{monitor}". {hint}')
     assigned, warnings = assign_incidents(incidents, histories)
-    tallies = {h.monitor: match(h, assigned[h.monitor], slack) for h in chosen}
-    evaluations = [measure(name, tally) for name, tally in tallies.items()]
+    scores = score_histories(chosen, assigned, leeway)
     if store_in:
-        with Database.open(store_in, create=False) as database:
-            results = zip(evaluations, (assigned[name] for name in tallies), strict=True)
-            store_evaluations(database, results, slack=slack, now=from_datetime(datetime.now(UTC)))
-    if len(evaluations) > 1:
-        evaluations.append(measure(None, *tallies.values()))
-    print_evaluations(evaluations, format)
-    for warning in warnings:
-        print(warning, file=sys.stderr)
-    return evaluations
+        _store(store_in, chosen, scores, assigned, leeway)
+    return scores, [*warnings, *_caveats(chosen, scores)]
 
 
-def evaluate_stored(db: str, incidents: Path, *, slack: int = 0) -> list[Evaluation]:
-    """Evaluate all the alarms in a database, store the result there and print it."""
+def evaluate_stored(db: str, incidents: Path) -> None:
+    """Evaluate all the alarms in a database, store the result there and print its totals."""
+    scores, _ = evaluate_histories(stored_histories(db), incidents, Leeway(), store_in=db)
+    show(events_table(scores))
+
+
+def _store(
+    db: str,
+    histories: Sequence[History],
+    scores: Sequence[Score],
+    incidents: Mapping[str, Sequence[Incident]],
+    leeway: Leeway,
+) -> None:
+    own = {s.monitor: s for s in scores if (s.detector, s.scope) == (SAPMA, "monitor")}
+    now = from_datetime(datetime.now(UTC))
     with Database.open(db, create=False) as database:
-        histories = stored_histories(database)
-    return evaluate_histories(histories, incidents, store_in=db, slack=slack)
+        for history in histories:
+            slack = leeway.slack.milliseconds + leeway.slack.buckets * history.grid.width
+            result = own[history.monitor], incidents[history.monitor]
+            store_evaluations(database, [result], slack=slack, now=now)
+
+
+def _caveats(histories: Sequence[History], scores: Sequence[Score]) -> list[str]:
+    for history in histories:
+        for series, (start, _) in history.spans.items():
+            if start not in history.tape.starts(series)[:1]:
+                return [
+                    "Retention has deleted the oldest buckets. Sapma's event-level figures cover "
+                    "all its alarms; point-level figures and baselines cover only what is left."
+                ]
+    if not any(score.buckets for score in scores) and any(h.spans for h in histories):
+        return ["--warm-up leaves no bucket to score."]
+    return []

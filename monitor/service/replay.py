@@ -28,6 +28,7 @@ class Job:
     monitor: Monitor
     files: Sequence[Path]
     as_arrived: bool = False
+    on_buckets: Callable[[BucketRows], None] | None = None
 
 
 @dataclass
@@ -72,6 +73,9 @@ def replay(
             for changes in _run(job, now + _FAR_FUTURE, report):
                 result.note(changes)
                 store(job.monitor.name, changes)
+                if job.on_buckets:
+                    for rows in changes.buckets:
+                        job.on_buckets(rows)
     return results
 
 

@@ -1,14 +1,28 @@
-"""Storing evaluations, with the incidents that they were measured against."""
+"""What an evaluation reads and stores: the retained buckets; its figures and incidents."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from msgspec.structs import asdict
-from sqlalchemy import delete
+from sqlalchemy import delete, select
 
 from sinks.evaluations import Evaluation, Incident
+from sinks.records import BucketRows
+from sinks.sql.bucket_log import BucketLog
 from sinks.sql.database import Database
-from sinks.sql.tables import evaluations, incidents
+from sinks.sql.tables import evaluations, incidents, shards
 from sinks.times import SECOND
+
+_ROWS_AT_ONCE = 100_000
+
+
+def retained_buckets(database: Database, monitor: str) -> Iterator[BucketRows]:
+    with database.reading() as connection:
+        for shard in connection.scalars(
+            select(shards.c.id).where(shards.c.monitor == monitor)
+        ).all():
+            log, since = BucketLog(connection, shard), None
+            while page := log.read(connection, since, _ROWS_AT_ONCE):
+                yield from page
+                since = max(int(rows.starts.max()) for rows in page) + 1
 
 
 def store_evaluations(
@@ -21,9 +35,10 @@ def store_evaluations(
     """Each evaluation is a new row. Its incidents replace those that the monitor had."""
     with database.writing() as connection:
         for evaluation, known in results:
+            figures = {name: getattr(evaluation, name) for name in Evaluation.__struct_fields__}
             connection.execute(
                 evaluations.insert(),
-                asdict(evaluation) | {"evaluated_at": now, "slack_seconds": slack / SECOND},
+                figures | {"evaluated_at": now, "slack_seconds": slack / SECOND},
             )
             connection.execute(delete(incidents).where(incidents.c.monitor == evaluation.monitor))
             if known:

@@ -1,56 +1,111 @@
+from dataclasses import replace
+
 import pytest
+from sklearn.metrics import precision_score, recall_score
 
-from monitor.evaluation.events import match, measure
-from monitor.evaluation.history import History
-from sinks.times import MINUTE
-from tests.sinks.samples import alarm, at
+from monitor.evaluation.leeway import Leeway
+from monitor.evaluation.scoring import score_histories
+from tests.monitor.evaluation.histories import history, known, raised, total
+from tests.sinks.samples import at
 
-INCIDENT = ("region=eu", at(10), at(20))
+BOTH = ("region=eu", "region=us")
 
 
-def history(*minutes, **fields):
-    alarms = [alarm(raised_at=at(minute), **fields) for minute in minutes]
-    spans = {"region=eu": (at(0), at(1440)), "region=us": (at(0), at(1440))}
-    return History("shop", MINUTE, "UTC", alarms, spans)
+def catching(minutes, incident, **leeway):
+    """The buckets in which an alarm would catch the incident."""
+    scores = {
+        m: total(history(raised(m + 1), minutes=minutes), incident, **leeway) for m in minutes
+    }
+    return [minute for minute, score in scores.items() if score.caught]
+
+
+@pytest.mark.parametrize(("slack", "first", "last"), [("0", 10, 20), ("2m", 8, 22), ("2b", 8, 22)])
+def test_an_alarm_counts_if_the_bucket_that_triggered_it_touches_the_incident(slack, first, last):
+    assert catching(range(30), (10.5, 20), slack=slack) == list(range(first, last + 1))
+
+
+def test_a_gap_uses_up_slack_in_time_but_not_in_buckets():
+    minutes = [0, 1, 2, 10, 11, 50, 51, 52]
+    assert catching(minutes, (10, 11), slack="2m") == [10, 11]
+    assert catching(minutes, (10, 11), slack="2b") == [1, 2, 10, 11, 50, 51]
+    assert catching(minutes, (900, 910), slack="2b") == []
 
 
 @pytest.mark.parametrize(
-    ("slack", "catching"), [(0, range(11, 22)), (2 * MINUTE, range(9, 24))], ids=["exact", "slack"]
+    ("warm_up", "left_out"),
+    [
+        ("0", 0),
+        ("30m", 10),
+        ("30b", 30),
+        ("29%", 29),
+        ("29%,12b", 12),
+        ("5%,12b", 5),
+        ("999b", 100),
+    ],
 )
-def test_an_alarm_counts_if_the_bucket_that_triggered_it_touches_the_incident(slack, catching):
-    caught = [minute for minute in range(30) if match(history(minute), [INCIDENT], slack).delays]
-    assert caught == list(catching)
+def test_the_warm_up_is_the_shortest_of_its_lengths(warm_up, left_out):
+    minutes = [*range(10), *range(100, 190)]
+    loud = history(*(raised(minute + 1) for minute in minutes), minutes=minutes)
+    scored = total(loud, warm_up=warm_up)
+    assert scored.false_alarms == scored.buckets == 100 - left_out
+
+
+def test_an_incident_counts_unless_it_ends_in_the_warm_up():
+    scored = total(history(raised(58)), (10, 59), (55, 60), warm_up="1h")
+    assert (scored.incidents, scored.caught, scored.false_alarms) == (1, 0, 0)
+
+
+def test_deleted_buckets_count_for_the_warm_up_and_not_against_a_baseline():
+    kept = history(raised(11), raised(51), minutes=range(100, 200))
+    pruned = replace(kept, spans={"region=eu": (at(0), at(200))})
+    own, plain = (total(pruned, (50, 55), detector=d, warm_up="10%") for d in ("sapma", "iqr"))
+    assert (own.caught, own.false_alarms, plain.incidents) == (1, 0, 0)
 
 
 def test_an_incident_counts_once_and_its_first_alarm_sets_the_delay():
-    scored = measure("shop", match(history(15, 12, 500), [INCIDENT, ("region=us", at(5), at(9))]))
+    scored = total(history(raised(15), raised(12), raised(500), series=BOTH), (10, 20), (60, 70))
     assert (scored.incidents, scored.caught, scored.false_alarms) == (2, 1, 1)
     assert (scored.precision, scored.recall, scored.f1) == (0.5, 0.5, 0.5)
     assert (scored.median_delay_seconds, scored.false_alarms_per_series_day) == (120, 0.5)
 
 
 def test_one_alarm_can_catch_two_incidents_that_overlap():
-    tally = match(history(16), [INCIDENT, ("region=eu", at(15), at(30))])
-    assert (tally.delays, tally.false_alarms) == ([6 * MINUTE, MINUTE], 0)
+    scored = total(history(raised(16)), (10, 20), (15, 30))
+    assert (scored.caught, scored.false_alarms, scored.median_delay_seconds) == (2, 0, 210)
 
 
 def test_an_early_alarm_within_the_slack_has_no_negative_delay():
-    assert match(history(9), [INCIDENT], slack=5 * MINUTE).delays == [0]
+    assert total(history(raised(9)), (10, 20), slack="5m").median_delay_seconds == 0
 
 
 def test_an_alarm_on_another_series_is_false_and_no_data_is_neither():
-    elsewhere = match(history(12, series="region=us"), [INCIDENT])
-    silence = match(history(12, 500, kind="NO_DATA"), [INCIDENT])
-    assert (elsewhere.delays, elsewhere.false_alarms) == ([], 1)
-    assert (silence.delays, silence.false_alarms) == ([], 0)
+    elsewhere = total(history(raised(12, series="region=us"), series=BOTH), (10, 20))
+    silence = total(history(raised(12, kind="NO_DATA"), raised(500, kind="NO_DATA")), (10, 20))
+    assert (elsewhere.caught, elsewhere.false_alarms) == (0, 1)
+    assert (silence.caught, silence.false_alarms, silence.alarm_buckets) == (0, 0, 0)
 
 
 def test_a_figure_with_nothing_to_divide_by_is_absent():
-    scored = measure("shop", match(history(), [INCIDENT]))
-    assert (scored.precision, scored.recall, scored.f1) == (None, 0, 0)
-    assert scored.median_delay_seconds is None
+    scored = total(history(), (10, 20))
+    assert (scored.precision, scored.precision_low, scored.point_precision) == (None, None, None)
+    assert (scored.recall, scored.f1, scored.median_delay_seconds) == (0, 0, None)
 
 
 def test_the_total_pools_counts_and_does_not_average_rates():
-    total = measure(None, match(history(11), [INCIDENT]), match(history(1, 2, 3), [INCIDENT]))
-    assert (total.precision, total.recall) == (0.25, 0.5)
+    noise = (raised(minute, series="region=us") for minute in (1, 2, 3))
+    scores = score_histories([history(raised(11), *noise, series=BOTH)], known((10, 20)), Leeway())
+    assert [(score.scope, score.precision) for score in scores[:4]] == [
+        ("monitor", 0.25),
+        ("total", 0.25),
+        ("series", 1),
+        ("series", 0),
+    ]
+
+
+def test_point_level_figures_match_scikit_learn():
+    alarms = raised(16, lasts=10), raised(20, lasts=2), raised(91, ended_at=None)
+    scored = total(history(*alarms, minutes=range(100)), (10.5, 20), (18, 22), (60, 60), slack="5m")
+    truth = [10 <= minute <= 22 or minute == 60 for minute in range(100)]
+    flags = [15 <= minute < 25 or minute >= 90 for minute in range(100)]
+    assert scored.point_precision == precision_score(truth, flags)
+    assert scored.point_recall == recall_score(truth, flags)

@@ -1,0 +1,29 @@
+"""The histories that a database holds."""
+
+from monitor.evaluation.history import History
+from sinks.sql.database import Database
+from sinks.sql.evaluations import retained_buckets
+from sinks.sql.queries import list_alarms, monitor_settings, series_spans
+
+
+def stored_histories(db: str, only: str | None = None) -> list[History]:
+    """With `only`, the other monitors come with just their series, to tell whose incidents are."""
+    histories = []
+    with Database.open(db, create=False) as database:
+        starts = series_spans(database)
+        for monitor, settings in sorted(monitor_settings(database).items()):
+            histories.append(history := History.empty(monitor, settings))
+            history.spans = spans = {
+                series: (first, history.grid.end_after(last))
+                for series, (first, last) in starts.get(monitor, {}).items()
+            }
+            if only not in (None, monitor):
+                continue
+            history.alarms = list_alarms(database, monitor=monitor)
+            # Alarms outlive their buckets, and show that the series was still watched then.
+            for alarm in history.alarms:
+                if span := spans.get(alarm.series):
+                    spans[alarm.series] = span[0], max(span[1], alarm.raised_at)
+            for rows in retained_buckets(database, monitor):
+                history.tape.add(rows)
+    return histories
