@@ -1,0 +1,71 @@
+"""`sapma compare`"""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from monitor.cli.evaluate import SlackOption, WarmUpOption
+from monitor.cli.options import Format, FormatOption
+from monitor.cli.replay import plan_jobs, replay_histories
+from monitor.cli.stderr import say
+from monitor.errors import InputError
+from monitor.evaluation.leeway import Leeway, parse_leeway
+
+if TYPE_CHECKING:
+    from monitor.service.replay import Job
+
+
+def compare(
+    a: Annotated[Path, typer.Argument(metavar="A.yaml", help="The config before the change.")],
+    b: Annotated[Path, typer.Argument(metavar="B.yaml", help="The config after it.")],
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="CSV, JSON Lines or Parquet.")
+    ],
+    incidents: Annotated[
+        Path | None, typer.Option(metavar="CSV", help="Known incidents: series,start,end.")
+    ] = None,
+    slack: SlackOption = "0s",
+    warm_up: WarmUpOption = "0s",
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """Replay files under two configs, and list the alarms that B adds, removes and moves."""
+    from monitor.evaluation.blocks import count_blocks
+    from monitor.evaluation.bootstrap import paired_differences
+    from monitor.evaluation.differences import pair_alarms
+    from monitor.evaluation.incidents import assign_incidents
+    from monitor.sources.incidents import read_incidents
+    from sinks.comparisons import print_comparison
+
+    leeway = parse_leeway(slack, warm_up)
+    if incidents:
+        read_incidents(incidents, "UTC")  # A mistake in it should show before a long replay.
+    elif leeway != Leeway():
+        raise InputError(
+            "--slack and --warm-up say how incidents are scored. Give --incidents too."
+        )
+    jobs = _paired(plan_jobs(files, a), plan_jobs(files, b))
+    old, new = (replay_histories(side, keep_buckets=bool(incidents)) for side in jobs)
+    differences = []
+    if incidents:
+        assigned, warnings = assign_incidents(incidents, [*old, *new])
+        for warning in warnings:
+            say(warning)
+        differences = paired_differences(list(count_blocks(old, new, assigned, leeway)))
+    alarms = ([alarm for history in side for alarm in history.alarms] for side in (old, new))
+    print_comparison(pair_alarms(*alarms), differences, format)
+
+
+def _paired(a: list["Job"], b: list["Job"]) -> tuple[list["Job"], list["Job"]]:
+    """Counterparts get one name, since a monitor with no `by` names its series."""
+    in_a, in_b = ({job.monitor.name for job in side} for side in (a, b))
+    if len(a) == len(b) == 1 and in_a != in_b:
+        name = a[0].monitor.name
+        say(f'B\'s monitor "{b[0].monitor.name}" is replayed under A\'s name, "{name}".')
+        return a, [replace(b[0], monitor=b[0].monitor.model_copy(update={"name": name}))]
+    if not in_a & in_b:
+        raise InputError("The configs have no monitor in common. Give counterparts the same name.")
+    for name in sorted(in_a ^ in_b):
+        say(f'Only {"A" if name in in_a else "B"} has the monitor "{name}".')
+    return a, b
