@@ -5,6 +5,7 @@ import sys
 import typer
 
 from monitor.cli.alarms import alarms
+from monitor.cli.compare import compare
 from monitor.cli.demo import demo
 from monitor.cli.evaluate import evaluate
 from monitor.cli.explain import explain
@@ -12,6 +13,7 @@ from monitor.cli.produce import produce
 from monitor.cli.replay import replay
 from monitor.cli.run import run
 from monitor.cli.stderr import log_to_stderr
+from monitor.cli.tune import tune
 from monitor.errors import InputError, KafkaUnavailable
 from sinks.errors import Fenced, StoreError, StoreUnavailable
 
@@ -27,6 +29,8 @@ app.command()(replay)
 app.command()(alarms)
 app.command()(explain)
 app.command()(evaluate)
+app.command()(compare)
+app.command()(tune)
 app.command()(produce)
 
 
