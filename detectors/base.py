@@ -55,8 +55,9 @@ class Detector(Stage, ABC):
     TEXTBOOK: ClassVar[float | None] = None
     # Whether it reads values as they are, so that a rhythm changes nothing for it.
     IGNORES_RHYTHM: ClassVar[bool] = False
-    # Whether it raises an alarm without a second method, since no other sees what it sees.
-    STANDS_ALONE: ClassVar[bool] = False
+    # How many times the threshold raises an alarm with no second method. It is finite only for
+    # a method that sees what no other does.
+    ALONE_AT: ClassVar[float] = np.inf
 
     def units(self, points: Residuals) -> Floats:
         """What one robust unit is, in the statistic's own."""

@@ -1,7 +1,7 @@
 """Puts every statistic on one scale, by comparing it with its own history on the series.
 
-score = (s − P) / (1.2 (P − M)), where M is the statistic's typical value and P its ordinary peak.
-So 0 is a peak like many before, and 1, the default threshold, is a little farther beyond those
+score = (s − P) / (1.35 (P − M)), where M is the statistic's typical value and P its ordinary peak.
+So 0 is a peak like many before, and 1, the default threshold, is a third farther beyond those
 than they are beyond typical.
 """
 
@@ -13,18 +13,18 @@ from detectors.base import FLOAT_NOISE, LARGEST_FLOAT32, Floats, Ints, Records, 
 from detectors.kernel import kernel
 
 WARM_UP = 24
-MARGIN = 1.2
+MARGIN = 1.35
 # History is the peak of each block of buckets. P is the 8th highest, so that seven incidents
-# hide nothing, or the edge of the top quarter while there are few.
+# hide nothing, or the edge of the top two fifths while there are few.
 RANK = 8
-YOUNG_SHARE = 0.25
+YOUNG_SHARE = 0.4
 # Only the top peaks of each era can matter, so they alone are kept: 4 to 5 eras of 38 blocks.
 ERAS, ERA = 5, 38
 # An incident leaves one peak for every few blocks that it fills.
 BLOCKS_PER_INCIDENT_PEAK = 4
 # A short history understates the peaks, so P − M is at least 1 + 5 / √peaks noise peaks.
 YOUTH = 5.0
-LARGEST_SCORE = 1e6
+LOWEST_SCORE, LARGEST_SCORE = -1.0, 1e6
 
 _SIDE = np.dtype(
     [(name, np.int64) for name in ("seen", "peaks", "incident_blocks", "in_incident")]
@@ -91,7 +91,9 @@ def _score(own: Any, statistic: float, noise_peak: float) -> float:
     least_spread = noise_peak * (1 + YOUTH / np.sqrt(own.peaks))
     spread = MARGIN * max(own.ordinary_peak - own.typical, least_spread)
     excess = statistic - max(own.ordinary_peak, own.typical + noise_peak)
-    return float(min(max(excess / spread, -1.0), LARGEST_SCORE)) if spread > 0 else -1.0
+    if spread <= 0:
+        return LOWEST_SCORE
+    return float(min(max(excess / spread, LOWEST_SCORE), LARGEST_SCORE))
 
 
 @kernel
@@ -125,7 +127,7 @@ def _calibrate(state: Records, statistics: Statistics, block: int, lingers: bool
             scores[at] = _score(own, statistic, statistics.noise_peaks[at])
             own.in_incident |= scores[at] > 1
             if lingers and statistic <= own.previous + FLOAT_NOISE * abs(own.previous):
-                scores[at] = min(scores[at], 0.0)
+                scores[at] = np.minimum(scores[at], LOWEST_SCORE)
             own.previous = statistic
             _learn(own, statistic, block)
     return scores

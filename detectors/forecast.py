@@ -16,6 +16,7 @@ FEATURES = LAGS + 2 * WAVES
 FORGETTING = 0.999
 WARM_UP = 12
 INTERVAL = 0.95
+WILD = 6.0  # scales
 OUTLIER = 4.0  # scales; a point farther out pulls on the weights no harder than this
 
 
@@ -59,6 +60,8 @@ def _track_errors(own: Any, error: float) -> None:
     own.widen_down += step * ((-error > (2 + own.widen_down) * own.scale) - tail)
     own.widen_up, own.widen_down = max(own.widen_up, -2.0), max(own.widen_down, -2.0)
     size = 1.25 * abs(error)  # A standard deviation, if errors are normal.
+    if own.seen > WARM_UP and own.scale > 0:
+        size = min(size, 2 * WILD * own.scale)
     own.scale += (size - own.scale) / min(own.seen, 100)
 
 
@@ -85,6 +88,10 @@ def _forecast(
             out.predicted[at], out.scales[at] = predicted, own.scale
             out.lower[at] = predicted - (2 + own.widen_down) * own.scale
             out.upper[at] = predicted + (2 + own.widen_up) * own.scale
+        wild = abs(residuals[at]) > WILD * scales[at] and abs(error) > WILD * own.scale
+        own.wild_run = own.wild_run + 1 if wild and own.seen >= WARM_UP else 0
+        if own.wild_run > 1:
+            continue  # An incident teaches nothing, and the forecast does not follow it.
         own.seen += 1
         _track_errors(own, error)
         unit = max(scales[at], abs(error) / OUTLIER, largest / OUTLIER)
@@ -94,12 +101,13 @@ def _forecast(
             least_squares_step(own.weights, own.covariance, features, error / unit, FORGETTING)
         for lag in range(LAGS - 1, 0, -1):
             own.lags[lag] = own.lags[lag - 1]
-        own.lags[0] = residuals[at]
+        own.lags[0] = predicted if own.wild_run else residuals[at]
 
 
 class Forecaster(Stage):
     RECORD = np.dtype(
-        [("seen", np.int64), ("lags", np.float64, LAGS), ("weights", np.float64, FEATURES)]
+        [("seen", np.int64), ("wild_run", np.int64)]
+        + [("lags", np.float64, LAGS), ("weights", np.float64, FEATURES)]
         + [("covariance", np.float64, (FEATURES, FEATURES))]
         + [(name, np.float64) for name in ("scale", "widen_up", "widen_down")]
     )

@@ -66,7 +66,7 @@ def _update(state: Records, points: Residuals) -> Floats:
 class LocalOutlier(Detector):
     RECORD = np.dtype(window_fields(WINDOW, np.float32))
     SIGNED = HAS_UNITS = False
-    NOISE_PEAK, TEXTBOOK = 1.15, 1.5
+    NOISE_PEAK, TEXTBOOK = 1.5, 1.5
 
     def update(self, points: Residuals) -> Floats:
         return _update(self.state, points)

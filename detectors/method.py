@@ -16,7 +16,7 @@ class Method:
     def __init__(self, name: str, width: int, textbook: bool) -> None:
         self.detector: Detector = resolve_name((DETECTORS | LEARNERS)[name])()
         self._textbook = self.detector.TEXTBOOK if textbook else None
-        self.stands_alone = self.detector.STANDS_ALONE or bool(self._textbook)
+        self.alone_at = 1.0 if self._textbook else self.detector.ALONE_AT
         self.stages: dict[str, Stage] = {name: self.detector}
         self._sides: dict[int, Calibration] = {}
         if not self._textbook:

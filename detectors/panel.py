@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from detectors.base import Floats, Ints, Records, Residuals, Stage
 from detectors.baseline import Baseline, Fit, Points
+from detectors.calibration import LOWEST_SCORE
 from detectors.forecast import Forecast, Forecaster
-from detectors.habit import Habit
+from detectors.habit import FAINT, Habit
 from detectors.method import Method
 from detectors.rhythm import DAY
 
@@ -29,7 +30,7 @@ class Findings(NamedTuple):
     fit: Fit
     forecast: Forecast
     scores: Floats  # by method and point; NaN where the method abstains
-    habitual: NDArray[np.bool_]
+    habitual: NDArray[np.bool_]  # far out, but counted for less since that is usual at this time
 
 
 class Panel:
@@ -60,10 +61,10 @@ class Panel:
         fit = Fit(*(column[rows] for column in whole))
         series, times = points.series[rows], points.times[rows]
         forecast = self._forecaster.update(series, times, fit.residuals, fit.scales)
-        errors = fit.residuals - forecast.predicted
-        residuals = Residuals(
-            series, fit.values, fit.residuals, fit.scales, errors, forecast.scales
-        )
+        weights = self._habit.weights(series, times, fit.residuals, fit.scales)
+        weights = np.ones(len(rows)) if self._textbook else weights
+        tamed, errors = weights * fit.residuals, weights * (fit.residuals - forecast.predicted)
+        residuals = Residuals(series, fit.values, tamed, fit.scales, errors, forecast.scales)
         unsure = (fit.ages < self._first_day) & (
             np.abs(fit.residuals) < FIRST_DAY_SCALES * fit.scales
         )
@@ -71,8 +72,8 @@ class Panel:
         for row, method in enumerate(self.methods.values()):
             scores[row] = method.score(residuals, fit.shrink)
             if method.detector.LINGERS and not self._textbook:
-                np.minimum(scores[row], 0, out=scores[row], where=unsure)
-        habitual = self._habit.update(residuals, times) & (not self._textbook)
+                np.minimum(scores[row], LOWEST_SCORE, out=scores[row], where=unsure)
+        habitual = (weights < 1) & (np.abs(fit.residuals) > FAINT * fit.scales)
         return Findings(rows, fit, forecast, scores, habitual)
 
     def reserve(self, series: int) -> None:

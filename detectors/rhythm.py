@@ -1,7 +1,7 @@
 """A daily or weekly rhythm: what each time of the period adds to the level.
 
-The profile is revised once a period. A change must come twice in a row to move it far, so an
-incident teaches nothing and a new nightly job is learned in two nights. A rhythm is used only
+The profile is revised once a period. A change must repeat to move it far, so an incident
+teaches nothing and a new nightly job is learned in three nights. A rhythm is used only
 while it predicts clearly better than the next simpler view: a flat line, or one repeated day.
 """
 
@@ -16,7 +16,7 @@ from detectors.sorted_window import median
 DAY = 86_400_000
 LEARNING_RATE = 0.2
 # Its squared error as a share of the simpler view's, smoothed over periods.
-USE_BELOW, DROP_ABOVE = 0.55, 0.9
+USE_BELOW, DROP_ABOVE = 0.55, 1.0
 _SLOTS = 336
 
 
@@ -24,6 +24,7 @@ class Period(NamedTuple):
     length: int
     slots: int  # 0 or 1 if the buckets are too wide to show this rhythm
     simpler_slots: int  # of the view that it must beat
+    patience: int  # how many times in a row a large change must come before it is learned
 
 
 @kernel
@@ -68,25 +69,31 @@ def _folded_error(values: Floats, slots: Ints, folds: int) -> float:
 
 
 @kernel
-def _revise_slot(own: Any, slot: int, value: float, noise: float) -> None:
+def _revise_slot(own: Any, slot: int, value: float, noise: float, patience: int) -> None:
     own.visits[slot] = visits = min(own.visits[slot] + 1, 100)
-    miss, earlier_miss = value - own.profile[slot], own.previous[slot] - own.profile[slot]
-    repeated = agreed(miss, np.float64(earlier_miss))
+    miss = value - own.profile[slot]
     if visits == 1 or (visits == 2 and abs(miss) > noise):
         # Of two visits that disagree, the plainer is more likely the usual one.
         own.profile[slot] += miss * (visits == 1 or abs(value) < abs(own.profile[slot]))
-    elif abs(repeated) > noise:
+        own.missed[slot], own.misses[slot] = value - own.profile[slot], 1
+        return
+    repeated = agreed(miss, np.float64(own.missed[slot]))
+    if abs(repeated) > noise:
+        own.missed[slot], own.misses[slot] = repeated, own.misses[slot] + 1
+    else:
+        own.missed[slot], own.misses[slot] = miss, 1
+    if own.misses[slot] >= patience:
         own.profile[slot] += repeated
+        own.missed[slot], own.misses[slot] = 0, 0
     else:
         own.profile[slot] += max(LEARNING_RATE, 1 / visits) * min(max(miss, -noise), noise)
-    own.previous[slot] = value
 
 
 @kernel
 def _vote(own: Any, period: Period, slots: Ints, values: Floats, errors: Floats) -> None:
     simpler = _folded_error(values, slots, period.simpler_slots)
     if simpler > (FLOAT_NOISE * own.level) ** 2:
-        own.error_share = min(_folded_error(errors, slots, 1) / simpler, 1.5)
+        own.error_share = min(_folded_error(errors, slots, 1) / simpler, 1.25)
         own.merit += (1 - own.error_share - own.merit) / 2
         own.in_use = 1 - own.merit < (DROP_ABOVE if own.in_use else USE_BELOW)
 
@@ -108,14 +115,15 @@ def _revise(own: Any, period: Period) -> None:
     for at, slot in enumerate(slots):
         if own.periods == 1:
             own.profile[slot] -= growth * phases[at]
-            own.previous[slot] = own.profile[slot]
         values[at] -= rise + growth * phases[at]
         errors[at] = values[at] - own.profile[slot]
     if 2 * known > len(slots):
         _vote(own, period, slots, values, errors)
     noise = 3 * median(np.abs(errors)) / 0.6745
+    # A period that is wrong throughout must not set its own measure of noise.
+    own.noise = noise = min(noise, 2 * own.noise) if own.noise else noise
     for at, slot in enumerate(slots):
-        _revise_slot(own, int(slot), values[at], noise)
+        _revise_slot(own, int(slot), values[at], noise, period.patience)
     own.level, own.periods = own.level + rise, own.periods + 1
 
 
@@ -146,13 +154,15 @@ def learn(own: Any, period: Period, time: int, value: float) -> None:
 class Rhythm(Stage):
     RECORD = np.dtype(
         [(name, np.int64) for name in ("seen", "periods", "until", "in_slot", "in_use")]
-        + [(name, np.float64) for name in ("level", "rise", "merit", "error_share")]
-        + [(name, np.float32, _SLOTS) for name in ("profile", "previous", "current")]
-        + [(name, np.uint8, _SLOTS) for name in ("visits", "visited")]
+        + [(name, np.float64) for name in ("level", "rise", "noise", "merit", "error_share")]
+        + [(name, np.float32, _SLOTS) for name in ("profile", "missed", "current")]
+        + [(name, np.uint8, _SLOTS) for name in ("visits", "visited", "misses")]
     )
 
 
 def periods(width: int) -> tuple[Period, Period]:
     """The day in slots of at least 5 minutes, and the week in slots of at least 30."""
     per_weekday = min(DAY // width, _SLOTS // 7)
-    return Period(DAY, min(DAY // width, 288), 1), Period(7 * DAY, 7 * per_weekday, per_weekday)
+    # A weekend is two odd days in a row, and must not undo the working day's profile.
+    daily = Period(DAY, min(DAY // width, 288), simpler_slots=1, patience=3)
+    return daily, Period(7 * DAY, 7 * per_weekday, simpler_slots=per_weekday, patience=2)

@@ -32,7 +32,7 @@ class Stuck(Detector):
         [("previous", np.float64)] + [(name, np.int64) for name in ("run", "repeats", "moves")]
     )
     SIGNED = HAS_UNITS = False
-    STANDS_ALONE = True
+    ALONE_AT = 1.0
     NOISE_PEAK = 10.0
 
     def update(self, points: Residuals) -> Floats:

@@ -22,6 +22,7 @@ def _update(state: Records, points: Residuals) -> Floats:
 class Volatility(Detector):
     RECORD = np.dtype([("size", np.float64), ("previous", np.float64)])
     SIGNED, LINGERS = False, True
+    ALONE_AT = 2.0
     NOISE_PEAK = 0.35
 
     def update(self, points: Residuals) -> Floats:

@@ -130,7 +130,7 @@ def _judged(known: Circumstances, bucket: Bucket, own: list[Bucket]) -> str:
             lasting = f"min_duration ({rules.get('min_duration')})"
             why = f"It signalled, but the change did not hold, confirmed, for {lasting}."
         case "habit":
-            why = "A like spike came at about this time on the last two days, so it is a habit."
+            why = "It often strays this far at this time of day, so that counted for less."
         case "newcomer":
             why = "The series stopped while it was still young, as pods do, which is no alarm."
         case "unconfirmed":

@@ -74,7 +74,7 @@ class Verdict(IntEnum):
     UNDER_THRESHOLD = 2
     DIRECTION = 3
     MIN_CHANGE = 4
-    HABIT = 5  # a like spike came at about this time on the last two days
+    HABIT = 5  # it counted for less, as the series often strays this far at this time of day
     NEWCOMER = 6  # a young series stopped, as pods do
     UNCONFIRMED = 7  # a signal that no second method had joined
     MIN_DURATION = 8

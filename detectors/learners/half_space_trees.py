@@ -14,7 +14,7 @@ class HalfSpaceTrees(Learner[anomaly.HalfSpaceTrees]):
     """The statistic is 1 / √(the share of the greatest possible mass), which has no ceiling."""
 
     SIGNED = False
-    NOISE_PEAK = 2.0
+    NOISE_PEAK = 1.0
 
     def new_model(self) -> anomaly.HalfSpaceTrees:
         return anomaly.HalfSpaceTrees(n_trees=10, height=6, window_size=WINDOW, seed=0)

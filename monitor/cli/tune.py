@@ -45,10 +45,10 @@ def _tuned(job: "Job", budget: "Budget") -> "Tuning":
     from monitor.evaluation.tuning.recording import record
     from monitor.evaluation.tuning.tune import tune
     from monitor.service.clock import Clock
-    from monitor.service.replay import _FAR_FUTURE
+    from monitor.service.replay import FAR_FUTURE
     from monitor.sources.files import read_files
 
-    latest = Clock().now() + _FAR_FUTURE
+    latest = Clock().now() + FAR_FUTURE
     with progress("Reading") as on_progress:
         batches = read_files(job.files, job.monitor, latest=latest, on_progress=on_progress)
         recording = record(job.monitor, batches, say)

@@ -9,12 +9,11 @@ from msgspec import msgpack
 from monitor.config.models import Monitor
 from monitor.engine.aggregates.base import Ints
 from monitor.engine.alarms import AlarmWriter
-from monitor.engine.candidate import TemporalCandidate
+from monitor.engine.candidate import TemporalCandidate, quiet_to_end
 from monitor.engine.judgement import Judgement
 from monitor.engine.pieces import ChangedPieces, Pieces, numbered, pack
 from monitor.engine.roster import Roster
 from sinks.records import Alarm, Verdict
-from sinks.times import HOUR
 
 
 @dataclass(frozen=True)
@@ -26,11 +25,6 @@ class JudgedRows:
     known_at: Ints  # the end of the bucket whose events settled the row
     events: Ints
     metrics: Mapping[str, Judgement]
-
-
-def quiet_to_end(width: int) -> int:
-    """The buckets without a signal after which an alarm may end: 2 hours, but 4 to 24."""
-    return min(max(2 * HOUR // width, 4), 24)
 
 
 class Anomalies:
@@ -48,7 +42,7 @@ class Anomalies:
         """Also settles the verdicts of the rows that hold signals."""
         signalling: dict[int, list[Judgement]] = {}
         for judged in rows.metrics.values():
-            for row in np.flatnonzero(judged.assessment.verdicts == Verdict.UNCONFIRMED).tolist():
+            for row in np.flatnonzero(judged.signals.any(axis=1)).tolist():
                 signalling.setdefault(row, []).append(judged)
         signal_rows = np.array([*sorted(signalling), len(rows.slots)])
         slots = np.union1d(rows.slots[signal_rows[:-1]], np.fromiter(self._candidates, np.int64))
@@ -83,8 +77,10 @@ class Anomalies:
             assert reading is not None
             for signal in judged.signals_at(row, start, reading):
                 candidate = candidate or TemporalCandidate(start, signal, self._writer.config_hash)
-                if not candidate.is_echo(signal):
-                    candidate.hear(signal, reading, judged.methods[signal.method])
+                # An echo may confirm a spike, but never makes it last.
+                lasting = candidate.raised_at is not None or self._min_durations[judged.metric]
+                if not (lasting and candidate.is_echo(signal)):
+                    candidate.hear(signal, reading, signal.score >= judged.methods[signal.method])
         assert candidate is not None
         watched = candidate.departures if candidate.raised_at is None else [candidate.metric]
         readings = {

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from sinks.records import Signal
+from sinks.times import HOUR
 
 # These count a series' own buckets, so a sparse series gets as many chances as a busy one.
 AGREE_WITHIN = 2
@@ -18,6 +19,11 @@ CLEARLY_AWAY = 4.0  # robust units
 MAX_SIGNALS = 64
 # Their signals say that a condition holds, not how far the value is from its baseline.
 CONDITIONS = ("FIXED_BOUND", "STUCK")
+
+
+def quiet_to_end(width: int) -> int:
+    """The buckets without a signal after which an alarm may end: 2 hours, but 2 to 24."""
+    return min(max(2 * HOUR // width, 2), 24)
 
 
 class Reading(NamedTuple):
@@ -77,7 +83,7 @@ class TemporalCandidate(Struct):
     def is_echo(self, signal: Signal) -> bool:
         """Methods with a memory go on about an incident when its metric has long come back."""
         departure = self.departures.get(signal.metric or "")
-        if self.raised_at is None or departure is None or signal.method in CONDITIONS:
+        if departure is None or signal.method in CONDITIONS:
             return False
         nearby, offset = CLEARLY_AWAY * departure.scale, abs(departure.offset)
         return offset >= nearby and _distance(signal) <= min(nearby, offset / 4)

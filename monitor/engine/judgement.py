@@ -10,10 +10,14 @@ from detectors.baseline import Points
 from detectors.panel import Findings, Panel
 from monitor.config.models import Metric
 from monitor.config.rules import Bounds
+from monitor.engine.aggregates import AGGREGATES
 from monitor.engine.aggregates.base import Floats, Ints
 from monitor.engine.alarms import rounded
 from monitor.engine.candidate import Reading
 from sinks.records import Assessment, Signal, Verdict
+
+# A method with no sign of its own takes the value's, which within this many scales is chance.
+_CLEAR_DIRECTION = 2.5
 
 
 @dataclass(frozen=True)
@@ -21,7 +25,7 @@ class Judgement:
     """One metric, for each row of closed buckets."""
 
     metric: str
-    methods: dict[str, bool]  # whether each raises an alarm alone
+    methods: dict[str, float]  # the score at which each raises an alarm alone
     signals: Floats  # by row and method: the score of a signal, else 0
     readings: Floats  # by row, the fields of `Reading`; NaN where it was not judged
     crossed: Floats  # the fixed bound that the row is beyond, if any
@@ -46,8 +50,11 @@ class Judge:
     def __init__(self, name: str, metric: Metric, sensitivity: float, panel: Panel) -> None:
         self._name, self._metric, self._threshold = name, metric, 1 / sensitivity
         only_one = len(panel.methods) == 1
-        self._methods = {name: only_one or own.stands_alone for name, own in panel.methods.items()}
-        self._methods["FIXED_BOUND"] = True
+        self._methods = {
+            name: 0 if only_one or own.alone_at == 1 else own.alone_at * self._threshold
+            for name, own in panel.methods.items()
+        } | {"FIXED_BOUND": 0}
+        self._unsigned = np.array([not own.detector.SIGNED for own in panel.methods.values()], bool)
 
     def judge(
         self, size: int, rows: Ints, points: Points, found: Findings, muted: NDArray[np.bool_]
@@ -60,24 +67,30 @@ class Judge:
             (fit.expected, fit.seasons, fit.scales * (1 - fit.constant))
         )
         expected, lower, upper, best, crossed = np.full((5, size), np.nan)
-        forecast = found.forecast
-        expected[warm] = fit.expected + forecast.predicted
-        lower[warm], upper[warm] = fit.expected + forecast.lower, fit.expected + forecast.upper
+        band = fit.expected + np.array(found.forecast[:3])
+        expected[warm], lower[warm], upper[warm] = band.clip(*AGGREGATES[self._metric.agg].limits)
         best[warm] = np.fmax.reduce(found.scores, axis=0, initial=np.nan)
         verdicts = np.full(size, Verdict.NOT_COVERED, np.int8)
         verdicts[rows] = Verdict.WARMING_UP if len(found.scores) else Verdict.UNDER_THRESHOLD
         verdicts[~np.isnan(best)] = Verdict.UNDER_THRESHOLD
+        verdicts[warm[found.habitual]] = Verdict.HABIT
         signals = np.zeros((size, len(self._methods)))
         high = np.flatnonzero(best[warm] >= self._threshold)
         verdicts[warm[high]] = self._apply_rules(found, points, high)
         heard = high[verdicts[warm[high]] == Verdict.UNCONFIRMED]
         scores = found.scores[:, heard].T
+        if self._metric.direction != "both":
+            slight = np.abs(fit.residuals[heard]) < _CLEAR_DIRECTION * fit.scales[heard]
+            scores[np.outer(slight, self._unsigned)] = 0
+            verdicts[warm[heard[~(scores >= self._threshold).any(axis=1)]]] = Verdict.DIRECTION
         signals[warm[heard], :-1] = np.where(scores >= self._threshold, scores, 0)
         if self._metric.bounds:
             crossed[rows], signals[rows, -1] = _beyond(self._metric.bounds, points)
             verdicts[signals[:, -1] > 0] = Verdict.UNCONFIRMED
         silenced = muted & (verdicts == Verdict.UNCONFIRMED)
         signals[silenced], verdicts[silenced] = 0, Verdict.NEWCOMER
+        habitual = warm[found.habitual]
+        verdicts[habitual[verdicts[habitual] == Verdict.UNCONFIRMED]] = Verdict.HABIT
         assessment = Assessment(expected, lower, upper, best, verdicts)
         return Judgement(self._name, self._methods, signals, readings, crossed, assessment)
 
@@ -85,7 +98,7 @@ class Judge:
         """The rule that holds each of these points back. Candidates judge the rest."""
         expected = found.fit.expected[high]
         change = points.values[found.rows[high]] - expected
-        verdicts = np.where(found.habitual[high], Verdict.HABIT, Verdict.UNCONFIRMED)
+        verdicts = np.full(len(high), Verdict.UNCONFIRMED)
         verdicts[np.abs(change) < self._metric.min_change.around(expected)] = Verdict.MIN_CHANGE
         if (direction := self._metric.direction) != "both":
             verdicts[change <= 0 if direction == "up" else change >= 0] = Verdict.DIRECTION

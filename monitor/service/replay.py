@@ -18,7 +18,7 @@ from sinks.records import Alarm, BucketRows, Changes, Reject
 from sinks.times import DAY
 
 # A replay should not change with the day it is run on, so only an absurd future is invalid.
-_FAR_FUTURE = 365 * DAY
+FAR_FUTURE = 365 * DAY
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def replay(
         store = _open_store(stack, db, jobs) if db else lambda name, changes: None
         for done, (job, result) in enumerate(zip(jobs, results, strict=True)):
             report = partial(lambda done, share: on_progress((done + share) / len(jobs)), done)
-            for changes in _run(job, now + _FAR_FUTURE, report):
+            for changes in _run(job, now + FAR_FUTURE, report):
                 result.note(changes)
                 store(job.monitor.name, changes)
                 if job.on_buckets:

@@ -143,7 +143,7 @@ def test_holt_winters_gives_rivers_forecast_error(values):
     assert error == pytest.approx(values[-1] - model.forecast(1)[0])
 
 
-@pytest.mark.parametrize(("blocks", "rank"), [(3, 1), (12, 4), (150, 8)])
+@pytest.mark.parametrize(("blocks", "rank"), [(2, 1), (12, 5), (150, 8)])
 def test_calibration_measures_from_an_ordinary_peak(blocks, rank):
     history = np.random.default_rng(0).uniform(0, 1, blocks * 24)
     statistics = np.append(history, 3.0)
@@ -151,4 +151,4 @@ def test_calibration_measures_from_an_ordinary_peak(blocks, rank):
     columns = calibration.Statistics(series, statistics, 0 * statistics, 1 + 0 * statistics)
     score = calibration.Calibration(24, lingers=False).update(columns)
     peak = np.sort(history.reshape(blocks, 24).max(axis=1))[-rank]
-    assert score[-1] == pytest.approx((3 - peak) / 1.2 / (peak - history.mean()), rel=0.02)
+    assert score[-1] == pytest.approx((3 - peak) / 1.35 / (peak - history.mean()), rel=0.02)

@@ -41,6 +41,7 @@ class Aggregate(ABC):
     grows_with_time: ClassVar[bool] = False  # half a bucket holds half as much
     zero_without_events: ClassVar[bool] = False
     counts_events: ClassVar[bool] = False  # so it moves in steps of one event
+    limits: ClassVar[tuple[float, float]] = (-np.inf, np.inf)  # of its possible values
     reads_a_counter: ClassVar[bool] = False  # bins are turned into steps before `finish`
     max_bins: ClassVar[int | None] = None  # only a cell's lowest bins are kept
 

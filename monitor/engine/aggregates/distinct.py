@@ -12,6 +12,7 @@ class Distinct(Aggregate):
 
     combine = Combine.MAX
     grows_with_time = zero_without_events = counts_events = True
+    limits = (0, np.inf)
     max_bins = _KEPT
 
     def bin(self, values: Floats, times: Ints) -> Ints:

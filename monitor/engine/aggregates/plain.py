@@ -1,5 +1,7 @@
 """The aggregates that need only one bin."""
 
+from math import inf
+
 from monitor.engine.aggregates.base import Aggregate, Bins, Combine, Floats
 
 
@@ -14,6 +16,7 @@ class Count(Sum):
     """Each event brings a 1."""
 
     counts_events = True
+    limits = (0, inf)
 
 
 class Mean(Aggregate):
@@ -25,6 +28,7 @@ class Share(Mean):
     """Each event brings a 0 or a 1."""
 
     counts_events = True
+    limits = (0, 1)
 
 
 class Min(Aggregate):
