@@ -97,7 +97,7 @@ def test_a_nightly_spike_is_a_habit(replay, ask):
     values = noise(3 * 1440)
     values[[600, 1440 + 610, 2880 + 590]] = 140
     replay({"a": values})
-    ask(2880 + 590, "habit", "last two days")
+    ask(2880 + 590, "habit", "often strays")
 
 
 def test_a_young_series_that_stops_is_a_newcomer(replay, ask):
