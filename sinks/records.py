@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
@@ -109,11 +109,26 @@ class BucketRows:
     assessment: Assessment | None = None  # absent when rows are read back to learn from
 
 
+class WindowRow(Struct, frozen=True):
+    """What one watch found of one series in one closed window."""
+
+    watch: str  # "drift", "relations" or "model"
+    series: str
+    field: str  # that drifted or did not; empty for the other watches
+    start: int
+    end: int
+    events: int
+    coverage: float
+    # The columns of the watch's own view: numbers, text, None, or lists and objects for JSON.
+    findings: dict[str, Any]
+
+
 @dataclass
 class Changes:
     """Everything that one transaction writes for a shard."""
 
     buckets: list[BucketRows] = field(default_factory=list)
+    windows: list[WindowRow] = field(default_factory=list)
     alarms: dict[str, Alarm] = field(default_factory=dict)  # by id
     rejects: list[Reject] = field(default_factory=list)
     # Added to the stored totals. Negative when events move from one outcome to another.
@@ -124,6 +139,7 @@ class Changes:
 
     def extend(self, later: Changes) -> None:
         self.buckets += later.buckets
+        self.windows += later.windows
         self.alarms |= later.alarms
         self.rejects += later.rejects
         for outcome, events in later.totals.items():

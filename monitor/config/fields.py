@@ -71,3 +71,4 @@ def _timezone(name: str) -> str:
 Duration = Annotated[int, BeforeValidator(_duration), PlainSerializer(format_duration)]
 Timezone = Annotated[str, AfterValidator(_timezone)]
 Name = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=r"^[^\x00]*$")]
+Topic = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9._-]{1,249}$")]

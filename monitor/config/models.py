@@ -15,12 +15,16 @@ from pydantic import (
 
 from detectors import DETECTORS, LEARNERS, TEXTBOOK_METHODS
 from monitor.config.conditions import Filter
-from monitor.config.fields import Duration, Name, Section, Timezone, listed, one_of
+from monitor.config.drift import Drift
+from monitor.config.fields import Duration, Name, Section, Timezone, Topic, listed, one_of
 from monitor.config.kafka import Kafka
+from monitor.config.model import Model
+from monitor.config.relations import Relations
 from monitor.config.rules import Bounds, Change, MinChange
 from monitor.config.time_format import TimeFormat
+from monitor.config.windows import WindowSection
 from monitor.engine.aggregates import AGGREGATES
-from sinks.times import DAY, HOUR, MINUTE, SECOND
+from sinks.times import DAY, HOUR, MINUTE, SECOND, format_duration
 
 Learner = Annotated[str, AfterValidator(lambda name: one_of(name, LEARNERS, "learner"))]
 Method = Annotated[str, AfterValidator(lambda name: one_of(name, DETECTORS | LEARNERS, "method"))]
@@ -60,7 +64,7 @@ class Monitor(Section):
     """One stream, split into series and watched."""
 
     name: Name
-    topic: Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")] | None = None
+    topic: Topic | None = None
     time: Name = "timestamp"
     time_format: TimeFormat | None = Field(None, description="A strptime pattern or an epoch unit.")
     timezone: Timezone = "UTC"
@@ -77,7 +81,10 @@ class Monitor(Section):
     retention: Duration = Field(35 * DAY, gt=0)
     sensitivity: float = Field(1, gt=0, le=100, description="Higher gives more alarms.")
     learners: Annotated[list[Learner], BeforeValidator(listed)] = []
-    metrics: dict[Name, Metric] = Field(min_length=1)
+    metrics: dict[Name, Metric] = {}
+    drift: Drift | None = None
+    relations: Relations | None = None
+    model: Model | None = None
 
     @field_validator("bucket")
     @classmethod
@@ -87,6 +94,29 @@ class Monitor(Section):
         if width > DAY and width % DAY:
             raise ValueError('a bucket longer than a day must be whole days, such as "2d".')
         return width
+
+    @model_validator(mode="after")
+    def _watches_something(self) -> Self:
+        if not self.metrics and not self.sections():
+            raise ValueError(
+                'give it something to watch: "metrics", "drift", "relations" or "model".'
+            )
+        for name, section in self.sections().items():
+            window = section.window
+            if not window or window % self.bucket or (window > DAY and window % DAY):
+                raise ValueError(
+                    f'"{name}.window" must be whole buckets of {format_duration(self.bucket)}, '
+                    "and whole days if it is longer than one."
+                )
+        return self
+
+    def sections(self) -> dict[str, WindowSection]:
+        sections = {"drift": self.drift, "relations": self.relations, "model": self.model}
+        return {name: section for name, section in sections.items() if section}
+
+    def forgets_after(self, width: int) -> int:
+        """The covered time without events after which a series is dropped."""
+        return self.forget_after or max(3 * DAY, 1000 * self.bucket, 8 * width)
 
     def methods(self, metric: str) -> list[str]:
         """A metric's own choice, or else the defaults and the monitor's learners."""

@@ -44,7 +44,7 @@ class AlarmWriter:
         assert candidate.raised_at is not None
         rose = lead.observed > lead.expected
         place = f"for {series}" if self._monitor.by else f"in {series}"
-        peaks = sorted(candidate.peaks.values(), reverse=True)
+        score, secondary_score = candidate.scores
         return Alarm(
             id=alarm_id(monitor, series, "ANOMALY", "series", candidate.started_at),
             monitor=monitor,
@@ -55,8 +55,8 @@ class AlarmWriter:
             raised_at=candidate.raised_at,
             ended_at=ended_at,
             resolution=resolution,
-            score=peaks[0],
-            secondary_score=peaks[1] if len(peaks) > 1 else 0.0,
+            score=score,
+            secondary_score=secondary_score,
             evidence_count=candidate.evidence_count,
             metric=lead.metric,
             direction="up" if rose else "down",

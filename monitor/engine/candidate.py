@@ -75,6 +75,12 @@ class TemporalCandidate(Struct):
         return self.strongest.metric or ""
 
     @property
+    def scores(self) -> tuple[float, float]:
+        """The peaks of its two strongest methods."""
+        first, second, *_ = *sorted(self.peaks.values(), reverse=True), 0.0
+        return first, second
+
+    @property
     def has_lapsed(self) -> bool:
         """It is over, and nothing confirmed it."""
         last_away = max(departure.away_at for departure in self.departures.values())
@@ -89,8 +95,7 @@ class TemporalCandidate(Struct):
         return offset >= nearby and _distance(signal) <= min(nearby, offset / 4)
 
     def hear(self, signal: Signal, reading: Reading, stands_alone: bool) -> None:
-        self._keep(signal)
-        self.peaks[signal.method] = max(self.peaks.get(signal.method, 0), signal.score)
+        self.keep(signal)
         level, offset = reading.expected - reading.season, reading.observed - reading.expected
         first = Departure(signal.bucket_start, level, reading.scale, offset, signal)
         departure = self.departures.setdefault(signal.metric or "", first)
@@ -145,9 +150,10 @@ class TemporalCandidate(Struct):
         taken = abs(level - (lead.expected - lead.season)) <= remaining / 4
         return "new_normal" if taken or waited_out else None
 
-    def _keep(self, signal: Signal) -> None:
+    def keep(self, signal: Signal) -> None:
         """Evidence is bounded: the opening signals, each method's first, and the latest."""
         self.evidence_count += 1
+        self.peaks[signal.method] = max(self.peaks.get(signal.method, 0), signal.score)
         if signal.score > self.strongest.score:
             self.strongest = signal
         self.signals.append(signal)

@@ -4,6 +4,7 @@ What comes out depends only on each partition's events and on what the driver sa
 not on batch sizes, on how partitions interleave, or on restarts.
 """
 
+import dataclasses
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
@@ -25,6 +26,7 @@ from monitor.engine.pieces import ChangedPieces, Pieces, pack, unpack
 from monitor.engine.series_watch import SeriesWatch, Tap
 from monitor.engine.silences import StreamSilence
 from monitor.engine.watermarks import NEVER, Watermarks
+from monitor.engine.windows.watches import WindowWatches
 from monitor.errors import InputError
 from sinks.records import Alarm, BucketRows, Changes
 
@@ -45,6 +47,7 @@ class Engine:
         self._coverage = Coverage(grid, monitor.max_silence)
         self._silence = StreamSilence(writer, grid)
         self._series = SeriesWatch(monitor, aggregates, grid, writer, tap)
+        self._windows = WindowWatches(monitor, grid)
         self._first_open = NEVER  # the bucket after the last closed one that held events
 
     def add(self, partition: int, events: Events) -> NDArray[np.bool_]:
@@ -56,7 +59,12 @@ class Engine:
         late = (self._grid.starts(buckets + 1) <= watermarks) | (buckets < self._first_open)
         if late.any():
             events, buckets = events.take(~late), buckets[~late]
-        self._open.add(events, buckets)
+        observations = events
+        if model := self._monitor.model:  # A label on its own belongs to no series.
+            labels = events.has(model.label) & ~events.has(model.prediction)
+            observations = dataclasses.replace(events, selected=events.selected & ~labels)
+        self._open.add(observations, buckets)
+        self._windows.add(events, observations)
         return late
 
     def running_ahead(self, partitions: Collection[int]) -> set[int]:
@@ -97,6 +105,7 @@ class Engine:
         self._first_open = int(settled.buckets[-1]) + 1
         yield _changed(self._silence.review(gaps, final))
         yield from self._series.close(closed, settled)
+        yield from self._windows.close(settled, final)
 
     def checkpoint(self) -> ChangedPieces:
         """The pieces of state that changed since the last checkpoint."""
@@ -112,7 +121,7 @@ class Engine:
             "silence": self._silence.checkpoint(),
         }
         changed = self._open.checkpoint(self._first_open) | {"engine": pack(head)}
-        return changed | self._series.checkpoint(self._first_open)
+        return changed | self._series.checkpoint(self._first_open) | self._windows.checkpoint()
 
     def restore(self, pieces: Pieces, open_alarms: Iterable[Alarm]) -> tuple[Changes, list[str]]:
         """Carries on from stored state. Then `relearn` the buckets from `needs_buckets_from`.
@@ -148,7 +157,9 @@ class Engine:
             for name in metrics
         }
         changes = self._series.restore(pieces, redefined, head["closed_until"])
-        return changes, [f"metrics.{name}" for name in metrics if name in redefined]
+        more, edited = self._windows.restore(pieces, head["closed_until"])
+        changes.extend(more)
+        return changes, [f"metrics.{name}" for name in metrics if name in redefined] + edited
 
     def _begin_after(self, head: dict[str, Any], pieces: Pieces) -> None:
         """A new history leaves the old one's closed buckets alone, and lacks its open ones."""

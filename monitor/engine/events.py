@@ -1,10 +1,19 @@
 """The engine's input: valid events of one partition, as columns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
+
+
+# No metric's name holds NUL, so these never collide with one.
+def number_column(field: str) -> str:
+    return f"number\0{field}"
+
+
+def word_column(field: str) -> str:
+    return f"word\0{field}"
 
 
 @dataclass(frozen=True)
@@ -18,12 +27,26 @@ class Events:
     # a `share` 0 or 1, and a `distinct` the `unit_hash` of the value's text.
     values: Mapping[str, NDArray[np.float64]]
     series_names: Mapping[int, str]  # has at least the key of every selected event
+    words: Mapping[int, str] = field(default_factory=dict)  # the text of each `word`, ids aside
+
+    def number(self, field: str) -> NDArray[np.float64]:
+        """A field that a window watch reads. NaN where it is absent, or a word."""
+        return self.values[number_column(field)]
+
+    def word(self, field: str) -> NDArray[np.float64]:
+        """The `word_hash` of such a field's text. NaN where it is absent, or read as a number."""
+        return self.values[word_column(field)]
+
+    def has(self, field: str) -> NDArray[np.bool_]:
+        present = np.zeros(len(self), np.bool_)
+        for name in self.values.keys() & {number_column(field), word_column(field)}:
+            present |= ~np.isnan(self.values[name])
+        return present
 
     def __len__(self) -> int:
         return len(self.times)
 
     def take(self, rows: slice | NDArray[np.bool_] | NDArray[np.int64]) -> "Events":
         values = {metric: column[rows] for metric, column in self.values.items()}
-        return Events(
-            self.times[rows], self.selected[rows], self.keys[rows], values, self.series_names
-        )
+        times, selected, keys = self.times[rows], self.selected[rows], self.keys[rows]
+        return replace(self, times=times, selected=selected, keys=keys, values=values)

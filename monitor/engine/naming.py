@@ -33,9 +33,14 @@ def stable_hash(text: str) -> int:
     return int.from_bytes(blake2b(text.encode(), digest_size=8).digest(), signed=True)
 
 
+def word_hash(text: str) -> int:
+    """A hash that a float holds exactly."""
+    return stable_hash(text) % 2**53
+
+
 def unit_hash(text: str) -> float:
     """A hash spread evenly over [0, 1), with all the 53 bits that a float holds."""
-    return stable_hash(text) % 2**53 / 2**53
+    return word_hash(text) / 2**53
 
 
 def alarm_id(monitor: str, series: str, kind: str, subject: str, started_at: int) -> str:

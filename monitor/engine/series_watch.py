@@ -23,7 +23,7 @@ from monitor.engine.silences import SeriesSilences
 from monitor.engine.summaries import Summary
 from monitor.engine.timeline import Stretch, stretches
 from sinks.records import Alarm, BucketRows, Changes, Reject
-from sinks.times import DAY, format_time
+from sinks.times import format_time
 
 _POINTS_AT_ONCE = 500_000
 _REJECTS_AT_ONCE = 20
@@ -53,8 +53,7 @@ class SeriesWatch:
         tap: Tap | None,
     ) -> None:
         self._monitor, self._grid, self._tap = monitor, grid, tap
-        forget_after = monitor.forget_after or max(3 * DAY, 1000 * grid.width)
-        self._forget_after = -(-forget_after // grid.width)
+        self._forget_after = -(-monitor.forgets_after(grid.width) // grid.width)
         counted = [name for name, how in aggregates.items() if how.zero_without_events]
         # A series that stops shows as a drop in such a metric, and must not alarm twice.
         self._sees_a_stop = any(
@@ -73,7 +72,7 @@ class SeriesWatch:
 
     def close(self, closed: Closed, settled: Settled) -> Iterator[Changes]:
         series = len(self._roster) + len(np.unique(closed.cells.keys))
-        length = _POINTS_AT_ONCE // max(1, series * len(self._detections))
+        length = _POINTS_AT_ONCE // max(1, series * max(1, len(self._detections)))
         metrics = {
             name: summary.take(np.argsort(summary.buckets, kind="stable"))
             for name, summary in closed.metrics.items()
