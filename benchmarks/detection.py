@@ -3,7 +3,8 @@
     python -m benchmarks.detection [--leave-out] [FOLDER...]
 
 Each folder is a labelled set, laid out as `benchmarks.labelled` says. The published figures use
-github.com/numenta/NAB and github.com/microsoft/cloud-monitoring-dataset.
+github.com/numenta/NAB, github.com/microsoft/cloud-monitoring-dataset, and the Server Machine
+Dataset of github.com/NetManAIOps/OmniAnomaly. Leaving a method out turns off the joint ones too.
 """
 
 import argparse
@@ -18,6 +19,7 @@ from detectors import DETECTORS
 from monitor.config.models import Monitor
 from monitor.engine.engine import Engine
 from monitor.engine.events import Events
+from sinks.records import Alarm
 from sinks.times import DAY, WEEK
 
 SERIES = 40
@@ -33,19 +35,16 @@ _GENERATED = Monitor.model_validate(
 )
 
 
-def anomalies(
-    monitor: Monitor, batches: Iterable[Events], methods: Sequence[str]
-) -> list[tuple[str, int]]:
-    """The series and time of each alarm."""
+def anomalies(monitor: Monitor, batches: Iterable[Events], methods: Sequence[str]) -> list[Alarm]:
     settings = monitor.settings()
     for metric in settings["metrics"].values():
-        metric["methods"] = list(methods)
+        metric["methods"] = None if list(methods) == list(DETECTORS) else list(methods)
     engine = Engine(Monitor.model_validate(settings))
     engine.watermarks.expect([0])
     for events in batches:
         engine.add(0, events)
     alarms = {id: alarm for changes in engine.finish() for id, alarm in changes.alarms.items()}
-    return [(alarm.series, alarm.raised_at) for alarm in alarms.values() if alarm.kind == "ANOMALY"]
+    return [alarm for alarm in alarms.values() if alarm.kind == "ANOMALY"]
 
 
 def _side_by_side(series: Sequence[Values]) -> list[Events]:
@@ -60,7 +59,7 @@ def false_alarms(make: generated.Make, methods: Sequence[str]) -> tuple[float, f
     rng = np.random.default_rng(0)
     days = np.arange(7 * (LEARNING_WEEKS + COUNTED_WEEKS) * BUCKETS_A_DAY) / BUCKETS_A_DAY
     events = _side_by_side([make(rng, days) for _ in range(SERIES)])
-    times = [time for _, time in anomalies(_GENERATED, events, methods)]
+    times = [alarm.raised_at for alarm in anomalies(_GENERATED, events, methods)]
     early = sum(time < LEARNING_WEEKS * WEEK for time in times)
     return early / SERIES / LEARNING_WEEKS, (len(times) - early) / SERIES / COUNTED_WEEKS
 
@@ -70,16 +69,15 @@ def share_caught(incident: str, methods: Sequence[str]) -> float:
     for series in noise:
         series[-INCIDENT_BUCKETS:] = INCIDENTS[incident](series[-INCIDENT_BUCKETS:])
     raised = anomalies(_GENERATED, _side_by_side(list(100 + 5 * noise)), methods)
-    return len({series for series, time in raised if time > 14 * DAY}) / SERIES
+    return len({alarm.series for alarm in raised if alarm.raised_at > 14 * DAY}) / SERIES
 
 
 def describe(corpus: list[labelled.Series], methods: Sequence[str]) -> str:
-    score = labelled.score(
-        corpus, lambda series: [at for _, at in anomalies(series.monitor, series.events, methods)]
-    )
+    score = labelled.score(corpus, lambda series: anomalies(series.monitor, series.events, methods))
     return (
         f"NAB {score.nab:.1f}, F1 {score.f1:.3f}, "
         f"{score.caught}/{score.incidents} caught, {score.false_alarms} false"
+        + (f", first metric a cause in {score.explained}" if score.explained else "")
     )
 
 

@@ -1,11 +1,13 @@
 """Scores alarms on a labelled set: a folder with series/NAME.csv and labels.csv.
 
 labels.csv has the columns series,start,end. As in the Numenta Anomaly Benchmark, positions are
-row numbers, and the first 15% of a series, at most 750 rows, is not scored.
+row numbers, and the first 15% of a series, at most 750 rows, is not scored. An optional
+causes.csv has the same rows, with the metrics at fault in a column `columns`, between spaces.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +19,7 @@ from monitor.engine.events import Events
 from monitor.sources.files import read_files
 from monitor.sources.incidents import read_incidents
 from monitor.sources.inference import infer_monitor
+from sinks.records import Alarm
 
 SLACK_ROWS = 3
 FALSE_ALARM_COST = 0.11  # NAB's standard profile, in which a miss costs 1
@@ -29,6 +32,7 @@ class Series:
     events: list[Events]
     times: Rows  # of each row
     windows: Rows  # the first and last row of each incident
+    causes: list[list[str]]  # of each incident
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,7 @@ class Score:
     caught: int
     incidents: int
     false_alarms: int
+    explained: int  # caught by an alarm whose metric is among the causes
 
     @property
     def f1(self) -> float:
@@ -45,6 +50,11 @@ class Score:
 
 def load(folder: Path) -> list[Series]:
     incidents, loaded = sorted(read_incidents(folder / "labels.csv")), []
+    causes = {}
+    if (path := folder / "causes.csv").exists():
+        causes = dict(
+            zip(read_incidents(path), pd.read_csv(path)["columns"].str.split(), strict=True)
+        )
     for path in sorted((folder / "series").glob("*.csv")):
         monitor = infer_monitor(path).monitor
         moments = pd.to_datetime(pd.read_csv(path)[monitor.time], utc=True).dt.as_unit("ms")
@@ -52,22 +62,26 @@ def load(folder: Path) -> list[Series]:
         spans = [(start, end + 1) for name, start, end in incidents if name == monitor.name]
         windows = np.searchsorted(times, np.reshape(spans, (-1, 2))) - (0, 1)
         events = [batch.events for batch in read_files([path], monitor, latest=2**62)]
-        loaded.append(Series(monitor, events, times, windows))
+        own = [causes.get(incident, []) for incident in incidents if incident[0] == monitor.name]
+        loaded.append(Series(monitor, events, times, windows, own))
     return loaded
 
 
-def score(corpus: list[Series], raised_at: Callable[[Series], list[int]]) -> Score:
-    points, caught, incidents, false_alarms = 0.0, 0, 0, 0
+def score(corpus: list[Series], detect: Callable[[Series], list[Alarm]]) -> Score:
+    points, caught, incidents, false_alarms, explained = 0.0, 0, 0, 0, 0
     for series in corpus:
         first_scored = min(int(0.15 * len(series.times)), 750)
-        rows = np.unique(np.searchsorted(series.times, raised_at(series)) - 1)
-        rows = rows[rows >= first_scored]
-        windows = series.windows[series.windows[:, 1] >= first_scored]
+        metrics = {np.searchsorted(series.times, a.raised_at) - 1: a.metric for a in detect(series)}
+        rows = np.array(sorted(row for row in metrics if row >= first_scored), np.int64)
+        scored = series.windows[:, 1] >= first_scored
+        windows = series.windows[scored]
         near = (rows >= windows[:, :1] - SLACK_ROWS) & (rows <= windows[:, 1:] + SLACK_ROWS)
         caught, incidents = caught + int(near.any(axis=1).sum()), incidents + len(windows)
         false_alarms += int((~near.any(axis=0)).sum())
+        for hits, causes in zip(near, compress(series.causes, scored), strict=True):
+            explained += bool(hits.any() and metrics[rows[hits][0]] in causes)
         points += _nab_points(rows, windows)
-    return Score(50 * (points / incidents + 1), caught, incidents, false_alarms)
+    return Score(50 * (points / incidents + 1), caught, incidents, false_alarms, explained)
 
 
 def _nab_points(rows: Rows, windows: Rows) -> float:

@@ -21,3 +21,15 @@ LEARNERS = {
     "ADWIN": "detectors.learners.adwin:Adwin",
     "HOLT_WINTERS": "detectors.learners.holt_winters:HoltWinters",
 }
+
+# These read all the metrics of a series at once.
+JOINT_DETECTORS = {
+    "JOINT_OUTLIER": "detectors.joint.lof:JointOutlier",
+    "BROKEN_CORRELATION": "detectors.joint.correlation:BrokenCorrelation",
+}
+MOST_JOINT_METRICS = 100  # Their cost grows with the square of it.
+
+JOINT_LEARNERS = {
+    "ONE_CLASS_SVM": "detectors.learners.one_class_svm:OneClassSvm",
+    "CLUSTER_DISTANCE": "detectors.learners.clusters:ClusterDistance",
+}

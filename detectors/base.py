@@ -28,7 +28,7 @@ class Residuals(NamedTuple):
 class Stage:
     """Keeps one plain record for each series. A record of zeros is a series never seen."""
 
-    RECORD: ClassVar[np.dtype[Any]]
+    RECORD: np.dtype[Any]
 
     def __init__(self) -> None:
         self.state: Records = np.zeros(1, self.RECORD)

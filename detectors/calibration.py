@@ -11,6 +11,7 @@ import numpy as np
 
 from detectors.base import FLOAT_NOISE, LARGEST_FLOAT32, Floats, Ints, Records, Stage
 from detectors.kernel import kernel
+from detectors.rhythm import DAY
 
 WARM_UP = 24
 MARGIN = 1.35
@@ -32,6 +33,11 @@ _SIDE = np.dtype(
     + [("previous", np.float64)]
     + [("highest", np.float32, (ERAS, RANK))]
 )
+
+
+def block_length(width: int) -> int:
+    """Wide buckets would take months to build a history from blocks of 24."""
+    return min(max(DAY // 2 // width, 12), 24)
 
 
 class Statistics(NamedTuple):

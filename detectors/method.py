@@ -6,8 +6,7 @@ import numpy as np
 
 from detectors import DETECTORS, LEARNERS
 from detectors.base import Detector, Floats, Residuals, Stage
-from detectors.calibration import LARGEST_SCORE, Calibration, Statistics
-from detectors.rhythm import DAY
+from detectors.calibration import LARGEST_SCORE, Calibration, Statistics, block_length
 
 
 class Method:
@@ -20,10 +19,8 @@ class Method:
         self.stages: dict[str, Stage] = {name: self.detector}
         self._sides: dict[int, Calibration] = {}
         if not self._textbook:
-            # Wide buckets would take months to build a history from blocks of 24.
-            block = min(max(DAY // 2 // width, 12), 24)
             for side in (1, -1) if self.detector.SIGNED else (1,):
-                self._sides[side] = Calibration(block, self.detector.LINGERS)
+                self._sides[side] = Calibration(block_length(width), self.detector.LINGERS)
                 self.stages[f"{name} {side:+}"] = self._sides[side]
 
     def score(self, points: Residuals, shrink: Floats) -> Floats:

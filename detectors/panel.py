@@ -1,21 +1,19 @@
 """One metric's baseline, forecast and methods, run together."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from detectors.base import Floats, Ints, Records, Residuals, Stage
+from detectors.bank import Bank
+from detectors.base import Floats, Ints, Residuals
 from detectors.baseline import Baseline, Fit, Points
 from detectors.calibration import LOWEST_SCORE
 from detectors.forecast import Forecast, Forecaster
 from detectors.habit import FAINT, Habit
 from detectors.method import Method
 from detectors.rhythm import DAY
-
-# Raise this when a record's meaning changes: stored state is then rebuilt from buckets.
-STATE_VERSION = 1
 
 # On its first day a series cannot tell a slow shift from the morning. So until then, methods
 # with a memory speak only of values that are this many scales out.
@@ -33,14 +31,14 @@ class Findings(NamedTuple):
     habitual: NDArray[np.bool_]  # far out, but counted for less since that is usual at this time
 
 
-class Panel:
+class Panel(Bank):
     def __init__(self, methods: Sequence[str], width: int, textbook: bool = False) -> None:
         """`width` is a bucket's, in milliseconds."""
         self._baseline, self._forecaster, self._habit = Baseline(width), Forecaster(), Habit(width)
         self._first_day = min(DAY // width, LONGEST_FIRST_DAY)
         self._textbook = textbook
         self.methods = {name: Method(name, width, textbook) for name in methods}
-        self._stages: dict[str, Stage] = {
+        self.stages = {
             "baseline": self._baseline,
             "daily": self._baseline.daily,
             "weekly": self._baseline.weekly,
@@ -48,12 +46,7 @@ class Panel:
             "habit": self._habit,
         }
         for method in self.methods.values():
-            self._stages |= method.stages
-
-    @property
-    def layout(self) -> str:
-        """A snapshot fits only a panel with the same layout."""
-        return repr((STATE_VERSION, {name: s.RECORD.descr for name, s in self._stages.items()}))
+            self.stages |= method.stages
 
     def update(self, points: Points) -> Findings:
         whole = self._baseline.update(points)
@@ -75,18 +68,3 @@ class Panel:
                 np.minimum(scores[row], LOWEST_SCORE, out=scores[row], where=unsure)
         habitual = (weights < 1) & (np.abs(fit.residuals) > FAINT * fit.scales)
         return Findings(rows, fit, forecast, scores, habitual)
-
-    def reserve(self, series: int) -> None:
-        for stage in self._stages.values():
-            stage.reserve(series)
-
-    def forget(self, series: Ints) -> None:
-        for stage in self._stages.values():
-            stage.state[series] = np.zeros(1, stage.RECORD)
-
-    def snapshot(self, series: Ints) -> dict[str, Records]:
-        return {name: stage.state[series] for name, stage in self._stages.items()}
-
-    def restore(self, series: Ints, snapshot: Mapping[str, Records]) -> None:
-        for name, stage in self._stages.items():
-            stage.state[series] = snapshot[name]

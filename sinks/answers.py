@@ -133,6 +133,8 @@ def _judged(known: Circumstances, bucket: Bucket, own: list[Bucket]) -> str:
             why = "It often strays this far at this time of day, so that counted for less."
         case "newcomer":
             why = "The series stopped while it was still young, as pods do, which is no alarm."
+        case "combined":
+            why = "One or another of this series' metrics often strays as far, so it takes several."
         case "unconfirmed":
             why = "One method signalled, but no second method agreed within 2 buckets."
         case _:

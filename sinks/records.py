@@ -79,6 +79,7 @@ class Verdict(IntEnum):
     UNCONFIRMED = 7  # a signal that no second method had joined
     MIN_DURATION = 8
     ALARM = 9  # a signal that raised or fed an alarm
+    COMBINED = 10  # its series' metrics, taken together, were not unusual enough
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import json
 from hashlib import blake2b
+from itertools import compress
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -13,7 +14,14 @@ from pydantic import (
     model_validator,
 )
 
-from detectors import DETECTORS, LEARNERS, TEXTBOOK_METHODS
+from detectors import (
+    DETECTORS,
+    JOINT_DETECTORS,
+    JOINT_LEARNERS,
+    LEARNERS,
+    MOST_JOINT_METRICS,
+    TEXTBOOK_METHODS,
+)
 from monitor.config.conditions import Filter
 from monitor.config.drift import Drift
 from monitor.config.fields import Duration, Name, Section, Timezone, Topic, listed, one_of
@@ -26,7 +34,9 @@ from monitor.config.windows import WindowSection
 from monitor.engine.aggregates import AGGREGATES
 from sinks.times import DAY, HOUR, MINUTE, SECOND, format_duration
 
-Learner = Annotated[str, AfterValidator(lambda name: one_of(name, LEARNERS, "learner"))]
+Learner = Annotated[
+    str, AfterValidator(lambda name: one_of(name, LEARNERS | JOINT_LEARNERS, "learner"))
+]
 Method = Annotated[str, AfterValidator(lambda name: one_of(name, DETECTORS | LEARNERS, "method"))]
 
 
@@ -124,6 +134,18 @@ class Monitor(Section):
         defaults = TEXTBOOK_METHODS if own.thresholds == "textbook" else DETECTORS
         chosen = [*defaults, *self.learners] if own.methods is None else own.methods
         return [name for name in DETECTORS | LEARNERS if name in chosen]
+
+    def joint_metrics(self) -> list[str]:
+        """Those that are judged together too: all that keep the default methods."""
+        plain = (
+            own.methods is None and own.thresholds == "calibrated" for own in self.metrics.values()
+        )
+        return list(compress(self.metrics, plain))
+
+    def joint_methods(self) -> list[str]:
+        metrics = len(self.joint_metrics())
+        built_in = JOINT_DETECTORS if 1 < metrics <= MOST_JOINT_METRICS else ()
+        return [*built_in, *(name for name in JOINT_LEARNERS if metrics and name in self.learners)]
 
     def settings(self) -> dict[str, Any]:
         """Every setting, as it would be written in a config."""

@@ -2,11 +2,14 @@
 
 from msgspec import Struct
 
+from detectors import JOINT_DETECTORS
 from monitor.config.models import Monitor
 from monitor.engine.candidate import Departure, TemporalCandidate
 from monitor.engine.naming import alarm_id, series_key
 from sinks.records import Alarm, Signal
 from sinks.times import SECOND, format_duration, format_time
+
+_NAMED = 4  # metrics that a summary ranks after the first
 
 
 class Silence(Struct):
@@ -63,7 +66,7 @@ class AlarmWriter:
             observed=lead.observed,
             expected=lead.expected,
             events=candidate.events,
-            summary=_describe(departure, place),
+            summary=_describe(departure, place, candidate.ranking[1:]),
             config_hash=candidate.config_hash,
             signals=tuple(candidate.signals),
         )
@@ -106,7 +109,7 @@ class AlarmWriter:
         return series_key(series) if self._monitor.by else {}
 
 
-def _describe(departure: Departure, place: str) -> str:
+def _describe(departure: Departure, place: str, others: list[str]) -> str:
     lead, methods = departure.farthest, departure.heard_at.keys()
     rose = (lead.observed or 0) > (lead.expected or 0)
     observed, expected = _told_apart(lead.observed or 0, lead.expected or 0)
@@ -121,11 +124,15 @@ def _describe(departure: Departure, place: str) -> str:
         )
     elif methods == {"STUCK"}:
         what, how = "was unusually still", f"it stayed at {lead.observed:,.6g}"
+    elif "BROKEN_CORRELATION" in methods and methods <= JOINT_DETECTORS.keys():
+        what, how = "was unusually out of step with the other metrics", f"it was {observed}"
     elif departure.scale == 0:
         how = f"it left its constant value of {expected} for {observed}"
     elif methods <= {"SHAPE", "LONG_SHAPE", "VOLATILITY"}:
         what, how = "moved in an unusual way", f"it reached {how}"
-    return f"{lead.metric} {what} {place}: {how}."
+    more = f" and {len(others) - _NAMED} more" if len(others) > _NAMED else ""
+    also = f"; next most unusual: {', '.join(others[:_NAMED])}{more}" if others else ""
+    return f"{lead.metric} {what} {place}: {how}{also}."
 
 
 def _told_apart(first: float, second: float) -> tuple[str, str]:

@@ -72,15 +72,19 @@ class Anomalies:
     ) -> tuple[TemporalCandidate, str | None]:
         """Takes the series' candidate through one bucket. Gives it, and why it ended if it did."""
         start, candidate = int(rows.starts[row]), self._candidates.get(slot)
-        for judged in signalling:
-            reading = judged.reading(row)
-            assert reading is not None
-            for signal in judged.signals_at(row, start, reading):
-                candidate = candidate or TemporalCandidate(start, signal, self._writer.config_hash)
-                # An echo may confirm a spike, but never makes it last.
-                lasting = candidate.raised_at is not None or self._min_durations[judged.metric]
-                if not (lasting and candidate.is_echo(signal)):
-                    candidate.hear(signal, reading, signal.score >= judged.methods[signal.method])
+        heard = [
+            (signal, reading, judged)
+            for judged in signalling
+            if (reading := judged.reading(row))
+            for signal in judged.signals_at(row, start, reading)
+        ]
+        # The strongest come first, since only so many of the opening signals are kept.
+        for signal, reading, judged in sorted(heard, key=lambda each: -each[0].score):
+            candidate = candidate or TemporalCandidate(start, signal, self._writer.config_hash)
+            # An echo may confirm a spike, but never makes it last.
+            lasting = candidate.raised_at is not None or self._min_durations[judged.metric]
+            if not (lasting and candidate.is_echo(signal)):
+                candidate.hear(signal, reading, signal.score >= judged.methods[signal.method])
         assert candidate is not None
         watched = candidate.departures if candidate.raised_at is None else [candidate.metric]
         readings = {

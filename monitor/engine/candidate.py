@@ -1,6 +1,7 @@
 """The life of one candidate: signals gather, it is raised, it grows, and it ends."""
 
 from collections.abc import Mapping
+from math import log1p
 from statistics import median
 from typing import NamedTuple
 
@@ -44,6 +45,7 @@ class Departure(Struct):
     offset: float  # how far it has been from there lately
     farthest: Signal
     heard_at: dict[str, int] = {}  # by method: the candidate's age at its last signal
+    contribution: float = 0.0  # the sum of ln(1 + score) over its signals
     stands_alone: bool = False  # a method that needs no second has signalled
     away_at: int = 0  # the candidate's age when it was last seen away
 
@@ -72,7 +74,12 @@ class TemporalCandidate(Struct):
 
     @property
     def metric(self) -> str:
-        return self.strongest.metric or ""
+        """The one that has contributed most."""
+        return max(self.departures, key=lambda metric: self.departures[metric].contribution)
+
+    @property
+    def ranking(self) -> list[str]:
+        return sorted(self.departures, key=lambda metric: -self.departures[metric].contribution)
 
     @property
     def scores(self) -> tuple[float, float]:
@@ -103,6 +110,8 @@ class TemporalCandidate(Struct):
             offset = reading.observed - reading.season - departure.level
             departure.offset += 0.2 * (offset - departure.offset)
         self.heard_at = departure.away_at = departure.heard_at[signal.method] = self.age + 1
+        # The score for leaving a constant is only a stand-in, so it counts half.
+        departure.contribution += log1p(signal.score) / (1 if departure.scale else 2)
         departure.stands_alone |= stands_alone
         if _importance(signal) > _importance(departure.farthest):
             departure.farthest = signal

@@ -5,7 +5,7 @@ not on batch sizes, on how partitions interleave, or on restarts.
 """
 
 import dataclasses
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -173,9 +173,9 @@ class Engine:
         history = History(first_bucket, incomplete)
         self._series.histories = dict.fromkeys(self._monitor.metrics, history)
 
-    def relearn(self, rows: BucketRows) -> None:
-        """Teaches the detectors stored buckets, in time order. It changes no alarm."""
-        self._series.relearn(rows)
+    def relearn(self, chunk: Sequence[BucketRows]) -> None:
+        """Teaches the detectors the next span of all metrics' buckets. No alarm changes."""
+        self._series.relearn(chunk)
 
     @property
     def needs_buckets_from(self) -> int | None:

@@ -1,14 +1,17 @@
 """From one metric's scores to its signals, by the user's rules."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from math import isnan
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from detectors.baseline import Points
+from detectors.joint.base import JointDetector
 from detectors.panel import Findings, Panel
-from monitor.config.models import Metric
+from monitor.config.models import Monitor
 from monitor.config.rules import Bounds
 from monitor.engine.aggregates import AGGREGATES
 from monitor.engine.aggregates.base import Floats, Ints
@@ -18,6 +21,19 @@ from sinks.records import Assessment, Signal, Verdict
 
 # A method with no sign of its own takes the value's, which within this many scales is chance.
 _CLEAR_DIRECTION = 2.5
+
+
+class Scored(NamedTuple):
+    """One metric, before any rule or threshold."""
+
+    rows: Ints  # those that were reliable enough to become `points`
+    points: Points
+    found: Findings
+    combined: Floats | None  # the series' score at each warm row, if it has several metrics
+
+    @property
+    def warm(self) -> Ints:
+        return self.rows[self.found.rows]
 
 
 @dataclass(frozen=True)
@@ -47,20 +63,23 @@ class Judgement:
 
 
 class Judge:
-    def __init__(self, name: str, metric: Metric, sensitivity: float, panel: Panel) -> None:
-        self._name, self._metric, self._threshold = name, metric, 1 / sensitivity
-        only_one = len(panel.methods) == 1
+    def __init__(
+        self, monitor: Monitor, name: str, panel: Panel, joint: Mapping[str, JointDetector]
+    ) -> None:
+        self._name, self._metric = name, monitor.metrics[name]
+        self._threshold = 1 / monitor.sensitivity
+        alone_at = {name: own.alone_at for name, own in panel.methods.items()}
+        alone_at |= {name: own.ALONE_AT for name, own in joint.items()}
         self._methods = {
-            name: 0 if only_one or own.alone_at == 1 else own.alone_at * self._threshold
-            for name, own in panel.methods.items()
+            name: 0 if len(alone_at) == 1 or times == 1 else times * self._threshold
+            for name, times in alone_at.items()
         } | {"FIXED_BOUND": 0}
-        self._unsigned = np.array([not own.detector.SIGNED for own in panel.methods.values()], bool)
+        signed = [own.detector.SIGNED for own in panel.methods.values()]
+        self._unsigned = ~np.array(signed + [False] * len(joint), bool)
 
-    def judge(
-        self, size: int, rows: Ints, points: Points, found: Findings, muted: NDArray[np.bool_]
-    ) -> Judgement:
-        """Of `size` rows, `rows` were reliable enough to become `points`."""
-        fit, warm = found.fit, rows[found.rows]
+    def judge(self, scored: Scored, muted: NDArray[np.bool_]) -> Judgement:
+        rows, points, found, _ = scored
+        size, fit, warm = len(muted), found.fit, scored.warm
         readings = np.full((size, len(Reading._fields)), np.nan)
         readings[rows] = points.values[:, None] * (1, 1, 0, 0)  # Bounds need no baseline.
         readings[warm, 1:] = np.column_stack(
@@ -76,7 +95,7 @@ class Judge:
         verdicts[warm[found.habitual]] = Verdict.HABIT
         signals = np.zeros((size, len(self._methods)))
         high = np.flatnonzero(best[warm] >= self._threshold)
-        verdicts[warm[high]] = self._apply_rules(found, points, high)
+        verdicts[warm[high]] = self._apply_rules(scored, high)
         heard = high[verdicts[warm[high]] == Verdict.UNCONFIRMED]
         scores = found.scores[:, heard].T
         if self._metric.direction != "both":
@@ -94,11 +113,14 @@ class Judge:
         assessment = Assessment(expected, lower, upper, best, verdicts)
         return Judgement(self._name, self._methods, signals, readings, crossed, assessment)
 
-    def _apply_rules(self, found: Findings, points: Points, high: Ints) -> NDArray[np.int64]:
+    def _apply_rules(self, scored: Scored, high: Ints) -> NDArray[np.int64]:
         """The rule that holds each of these points back. Candidates judge the rest."""
+        _, points, found, combined = scored
         expected = found.fit.expected[high]
         change = points.values[found.rows[high]] - expected
         verdicts = np.full(len(high), Verdict.UNCONFIRMED)
+        if combined is not None:
+            verdicts[combined[high] < self._threshold] = Verdict.COMBINED
         verdicts[np.abs(change) < self._metric.min_change.around(expected)] = Verdict.MIN_CHANGE
         if (direction := self._metric.direction) != "both":
             verdicts[change <= 0 if direction == "up" else change >= 0] = Verdict.DIRECTION

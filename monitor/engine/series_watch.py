@@ -1,6 +1,6 @@
 """Everything that happens for each series once its buckets have closed."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from monitor.engine.aggregates.base import Ints
 from monitor.engine.alarms import AlarmWriter
 from monitor.engine.anomalies import Anomalies, JudgedRows
 from monitor.engine.coverage import Settled
-from monitor.engine.detection import Detection
+from monitor.engine.detection import JOINT, Buckets, Detection
 from monitor.engine.grid import Grid
 from monitor.engine.history import History
 from monitor.engine.metric_values import MetricValues, Values
@@ -20,6 +20,7 @@ from monitor.engine.open_buckets import Closed
 from monitor.engine.pieces import ChangedPieces, Pieces
 from monitor.engine.roster import Change, RollCall, Roster, Rules
 from monitor.engine.silences import SeriesSilences
+from monitor.engine.stored_buckets import side_by_side
 from monitor.engine.summaries import Summary
 from monitor.engine.timeline import Stretch, stretches
 from sinks.records import Alarm, BucketRows, Changes, Reject
@@ -63,16 +64,14 @@ class SeriesWatch:
         rules = Rules(monitor.max_series, monitor.min_coverage, self._forget_after, bool(counted))
         self._roster = Roster(rules)
         self._values = MetricValues(aggregates)
-        self._detections = {
-            name: Detection(monitor, name, self._roster) for name in monitor.metrics
-        }
+        self._detection = Detection(monitor, self._roster)
         self._anomalies = Anomalies(monitor, writer, self._roster)
         self._silences = SeriesSilences(writer)
         self.histories = dict.fromkeys(monitor.metrics, History())
 
     def close(self, closed: Closed, settled: Settled) -> Iterator[Changes]:
         series = len(self._roster) + len(np.unique(closed.cells.keys))
-        length = _POINTS_AT_ONCE // max(1, series * max(1, len(self._detections)))
+        length = _POINTS_AT_ONCE // max(1, series * max(1, len(self._monitor.metrics)))
         metrics = {
             name: summary.take(np.argsort(summary.buckets, kind="stable"))
             for name, summary in closed.metrics.items()
@@ -90,18 +89,19 @@ class SeriesWatch:
     def _judge(
         self, stretch: Stretch, cells: Summary, summaries: Mapping[str, Summary], roll: RollCall
     ) -> Changes:
-        judgements, measured = {}, {}
+        measured = {}
         muted = (roll.newcomers > 0) & bool(self._monitor.by)
         buckets, coverage = stretch.buckets[roll.steps], stretch.coverage[roll.steps]
         starts = self._grid.starts(stretch.buckets)[roll.steps]
-        for name, detection in self._detections.items():
+        for name in self._monitor.metrics:
             values, events = self._values.compute(name, summaries[name], cells, roll)
             values[(events == 0) & (coverage < self._monitor.min_coverage)] = np.nan
             history = self.histories[name]
             events[buckets < history.first_bucket] = 0  # No row, which would replace an old one.
             values[(buckets < history.first_bucket) | np.isin(buckets, history.incomplete)] = np.nan
             measured[name] = Values(values, events)
-            judgements[name] = detection.judge(roll.slots, buckets, measured[name], coverage, muted)
+        scored = self._detection.score(Buckets(roll.slots, buckets, coverage, measured))
+        judgements = self._detection.decide(scored, muted)
         rows = JudgedRows(
             roll.slots,
             starts,
@@ -151,28 +151,20 @@ class SeriesWatch:
                 forgotten.append(slot)
         if forgotten:
             self._values.forget(np.array(forgotten))
-            for detection in self._detections.values():
-                detection.forget(np.array(forgotten))
+            self._detection.forget(np.array(forgotten))
 
-    def relearn(self, rows: BucketRows) -> None:
-        if detection := self._detections.get(rows.metric):
-            slots = self._roster.slots_of(rows.series_names)[rows.series]
-            known = np.flatnonzero(slots >= 0)
-            known = known[np.argsort(slots[known], kind="stable")]
-            values = Values(rows.values[known], rows.events[known])
-            buckets = self._grid.buckets(rows.starts[known])
-            detection.relearn(slots[known], buckets, values, rows.coverage[known])
+    def relearn(self, chunk: Sequence[BucketRows]) -> None:
+        if chunk:
+            rows = side_by_side(chunk, self._monitor.metrics, self._roster, self._grid)
+            self._detection.score(rows, relearning=True)
 
     def needs_buckets_from(self) -> int | None:
-        oldest = (detection.needs_buckets_from() for detection in self._detections.values())
-        return min((bucket for bucket in oldest if bucket is not None), default=None)
+        return self._detection.snapshots.needs_buckets_from()
 
     def checkpoint(self, first_open: int) -> ChangedPieces:
         changed = self._roster.checkpoint() | self._values.checkpoint()
         changed |= self._anomalies.checkpoint() | self._silences.checkpoint()
-        for detection in self._detections.values():
-            changed |= detection.checkpoint(first_open)
-        return changed
+        return changed | self._detection.snapshots.checkpoint(first_open)
 
     def restore(self, pieces: Pieces, redefined: set[str], closed_until: int) -> Changes:
         """`redefined` names the metrics that changed or are gone since the pieces were stored."""
@@ -180,10 +172,9 @@ class SeriesWatch:
         self._values.restore(pieces, redefined)
         self._anomalies.restore(pieces)
         self._silences.restore(pieces)
-        stale = {name for name in pieces if name.startswith("detectors/")}
-        for name, detection in self._detections.items():
-            own = {} if name in redefined else pieces
-            stale -= detection.restore(own, self.histories[name].first_bucket)
+        valid_from = {name: history.first_bucket for name, history in self.histories.items()}
+        unfit = redefined | {JOINT} if redefined else redefined
+        stale = self._detection.snapshots.restore(pieces, unfit, valid_from)
         expired = self._anomalies.expire_metrics(redefined, closed_until)
         return Changes(alarms={alarm.id: alarm for alarm in expired}, state=dict.fromkeys(stale))
 

@@ -53,8 +53,7 @@ class Tenure:
             log.warning("%s: history starts again for %s.", shard.monitor, ", ".join(edited))
         if (since := engine.needs_buckets_from) is not None:
             for chunk in shard.read_buckets(since):
-                for rows in chunk:
-                    engine.relearn(rows)
+                engine.relearn(chunk)
         return changes
 
     def start(self, offsets: Mapping[int, int]) -> None:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.engine.aggregates.base import Ints
-from monitor.engine.detection import Scored
 from monitor.engine.grid import Grid
+from monitor.engine.judgement import Scored
 from monitor.evaluation.tuning.recording import Recording
 from monitor.evaluation.tuning.trial import Raised
 from sinks.times import DAY
@@ -52,7 +52,7 @@ def split(recording: Recording, scored: Mapping[str, Scored]) -> tuple[Part, Par
     """What follows the warm-up, in two. None if too little does."""
     judged = [
         rows[found.rows[~np.isnan(found.scores).all(axis=0)]] if len(found.scores) else rows
-        for rows, _, found in scored.values()
+        for rows, _, found, _ in scored.values()
     ]
     buckets = recording.rows.buckets[np.concatenate(judged)]
     warm = recording.timeline[recording.timeline >= buckets.min(initial=2**62)]

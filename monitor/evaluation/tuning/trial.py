@@ -8,8 +8,9 @@ import numpy as np
 from monitor.config.models import Monitor
 from monitor.engine.alarms import AlarmWriter
 from monitor.engine.anomalies import Anomalies, JudgedRows
-from monitor.engine.detection import Detection, Scored
+from monitor.engine.detection import Buckets, Detection
 from monitor.engine.grid import Grid
+from monitor.engine.judgement import Scored
 from monitor.engine.roster import Roster, Rules
 from monitor.evaluation.tuning.recording import Recording, Rows
 from sinks.records import Alarm
@@ -22,19 +23,15 @@ class Watch:
         roster = Roster(Rules(len(names), monitor.min_coverage, 1, False))
         roster.names, roster.state = names, np.zeros(len(names), roster.state.dtype)
         self._grid = Grid(monitor.bucket, monitor.timezone)
-        self._detections = {name: Detection(monitor, name, roster) for name in monitor.metrics}
+        self._metrics, self._detection = list(monitor.metrics), Detection(monitor, roster)
         self._anomalies = Anomalies(monitor, AlarmWriter(monitor), roster)
 
     def score(self, rows: Rows) -> dict[str, Scored]:
-        return {
-            name: detection.score(rows.series, rows.buckets, rows.metric(at), rows.coverage)
-            for at, (name, detection) in enumerate(self._detections.items())
-        }
+        metrics = {name: rows.metric(at) for at, name in enumerate(self._metrics)}
+        return self._detection.score(Buckets(rows.series, rows.buckets, rows.coverage, metrics))
 
     def follow(self, rows: Rows, scored: Mapping[str, Scored]) -> list[Alarm]:
-        judged = {
-            name: own.decide(scored[name], rows.muted) for name, own in self._detections.items()
-        }
+        judged = self._detection.decide(scored, rows.muted)
         starts = self._grid.starts(rows.buckets)
         return [
             *self._anomalies.follow(

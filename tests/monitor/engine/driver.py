@@ -54,8 +54,7 @@ class Driver:
         open_alarms = [alarm for alarm in self.stored.alarms.values() if alarm.ended_at is None]
         self.pending, self.edited = self.engine.restore(pieces, open_alarms)
         if (since := self.engine.needs_buckets_from) is not None:
-            for rows in self.stored.buckets:
-                self.engine.relearn(_from(since, rows))
+            self.engine.relearn([_from(since, rows) for rows in self.stored.buckets])
         self.engine.watermarks.expect(range(self.partitions))
 
     def read(self, partition, events):

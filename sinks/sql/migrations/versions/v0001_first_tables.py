@@ -92,6 +92,7 @@ select shards.monitor, s.name as series, m.name as metric, t.bucket_start,
         when 0 then 'not_covered' when 1 then 'warming_up' when 2 then 'under_threshold'
         when 3 then 'direction' when 4 then 'min_change' when 5 then 'habit' when 6 then 'newcomer'
         when 7 then 'unconfirmed' when 8 then 'min_duration' when 9 then 'alarm'
+        when 10 then 'combined'
     end as verdict
 from shards
 join series_names s on s.shard_id = shards.id

@@ -1,0 +1,1 @@
+"""Methods that read all the metrics of a series at once."""

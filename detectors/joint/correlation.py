@@ -1,0 +1,90 @@
+"""A broken correlation: a metric far from what the others imply, though usual on its own.
+
+With Λ the inverse of the covariance, metric i is (Λz)ᵢ / √Λᵢᵢ deviations from its regression on
+the others. The statistic is the largest of these.
+"""
+
+import numpy as np
+
+from detectors.base import Floats, Ints, Records
+from detectors.joint.base import JointDetector
+from detectors.kernel import kernel
+
+MEMORY = 2000  # buckets
+WARM_UP, REFRESH = 128, 32
+RIDGE = 1e-3  # Two copies of one metric are not taken to agree more closely than its root.
+LARGEST = 4.0  # A vector is scaled down to this. What lies beyond is for the other methods.
+OUTLIER = 5.0  # A break teaches no more than one of this size.
+
+
+@kernel
+def invert(covariance: Floats, ridge: float) -> Floats:
+    """Gauss-Jordan, which needs no pivoting on such a matrix. Numba's own would need SciPy.
+
+    >>> invert(np.array([[2.0, 1.0], [1.0, 1.0]]), 0.0).tolist()
+    [[1.0, -1.0], [-1.0, 2.0]]
+    """
+    size, matrix = len(covariance), covariance.copy()
+    for row in range(size):
+        matrix[row, row] += ridge
+    for pivot in range(size):
+        scale, matrix[pivot, pivot] = matrix[pivot, pivot], 1.0
+        for column in range(size):
+            matrix[pivot, column] /= scale
+        for row in range(size):
+            if row != pivot:
+                factor, matrix[row, pivot] = matrix[row, pivot], 0.0
+                for column in range(size):
+                    matrix[row, column] -= factor * matrix[pivot, column]
+    return matrix
+
+
+@kernel
+def _update(state: Records, series: Ints, vectors: Floats, leads: Ints) -> Floats:
+    breaks, size = np.full(len(series), np.nan), vectors.shape[1]
+    for at in range(len(series)):
+        own, vector, largest = state[series[at]], vectors[at], LARGEST
+        for value in vector:
+            largest = max(largest, abs(value))
+        weight = LARGEST / largest
+        if own.seen >= WARM_UP:
+            breaks[at] = 0.0
+            for row in range(size):
+                total = 0.0
+                for column in range(size):
+                    total += own.precision[row, column] * vector[column]
+                distance = weight * abs(total) / np.sqrt(own.precision[row, row])
+                if distance > breaks[at]:
+                    breaks[at], leads[at] = distance, row
+            weight *= OUTLIER / max(breaks[at], OUTLIER)
+        own.seen += 1
+        rate = 1 / min(own.seen, MEMORY)
+        for row in range(size):
+            for column in range(size):
+                product = weight**2 * vector[row] * vector[column]
+                own.covariance[row, column] += rate * (product - own.covariance[row, column])
+        if own.seen % REFRESH == 0:
+            precision = invert(own.covariance, RIDGE)
+            for row in range(size):
+                for column in range(size):
+                    own.precision[row, column] = precision[row, column]
+    return breaks
+
+
+class BrokenCorrelation(JointDetector):
+    NOISE_PEAK, ALONE_AT = 2.6, 1.5
+
+    def __init__(self, metrics: int) -> None:
+        square = metrics, metrics
+        self.RECORD = np.dtype(
+            [
+                ("seen", np.int64),
+                ("covariance", np.float64, square),
+                ("precision", np.float32, square),
+            ]
+        )
+        super().__init__(metrics)
+
+    def update(self, series: Ints, vectors: Floats) -> tuple[Floats, Ints]:
+        leads = np.zeros(len(series), np.int64)
+        return _update(self.state, series, vectors, leads), leads
