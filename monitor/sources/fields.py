@@ -14,6 +14,7 @@ class FieldUse:
     place: str  # in the monitor's config
     as_number: bool = False
     optional: bool = False
+    form: str | None = None  # of a field that a window section reads
 
 
 def field_uses(monitor: Monitor) -> list[FieldUse]:
@@ -25,7 +26,28 @@ def field_uses(monitor: Monitor) -> list[FieldUse]:
             uses.append(FieldUse(metric.field, f"metrics.{name}.field", as_number))
         uses += _filter_uses(metric.where, f"metrics.{name}.where")
         uses += _filter_uses(metric.when, f"metrics.{name}.when")
+    label = monitor.model and monitor.model.label  # Labels may be yet to come.
+    for section in monitor.sections().values():
+        for field, place, form in section.reads():
+            uses.append(FieldUse(field, place, form == "number", field == label, form))
     return uses
+
+
+def window_forms(monitor: Monitor) -> dict[str, set[str]]:
+    """The forms in which the window sections read each field."""
+    forms: dict[str, set[str]] = {}
+    for use in field_uses(monitor):
+        if use.form:
+            forms.setdefault(use.field, set()).add(use.form)
+    return forms
+
+
+def holds_only_labels(monitor: Monitor, names: Collection[str]) -> bool:
+    """Whether a table with these columns is one of a model's labels."""
+    model = monitor.model
+    return bool(
+        model and matching_names(model.label, names) and not matching_names(model.prediction, names)
+    )
 
 
 def _filter_uses(conditions: Filter, place: str) -> Iterator[FieldUse]:

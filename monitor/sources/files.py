@@ -15,13 +15,14 @@ from monitor.engine.events import Events
 from monitor.errors import InputError
 from monitor.sources.batch import Batch
 from monitor.sources.column import Ints
-from monitor.sources.fields import describe_missing
+from monitor.sources.fields import describe_missing, holds_only_labels, window_forms
 from monitor.sources.formats import open_file
 from monitor.sources.formats.base import EventFile
 from monitor.sources.formats.json_lines import MessageFile
 from monitor.sources.messages import unseen_uses
 from monitor.sources.ordering import Sorter
 from monitor.sources.projection import LONGEST_PAYLOAD, Projection
+from monitor.sources.window_fields import column_names
 from sinks.records import Reject
 from sinks.times import format_time
 
@@ -50,7 +51,7 @@ def read_files(
             report(progress)
         return
     with SpooledTemporaryFile(_SPILL_AFTER_BYTES) as spill:
-        sorter = Sorter(list(monitor.metrics), spill)
+        sorter = Sorter(_value_columns(monitor), spill)
         for batch, origins, progress in _as_arrived(files, monitor, latest):
             sorter.add(batch.events, origins)
             if batch.invalid:
@@ -68,10 +69,16 @@ def json_messages(path: Path | str) -> Iterator[bytes]:
     return open_file(Path(path)).messages()
 
 
+def _value_columns(monitor: Monitor) -> list[str]:
+    forms = window_forms(monitor)
+    return [*monitor.metrics, *(name for it in forms for name in column_names(it, forms[it]))]
+
+
 def _check_fields(files: Sequence[EventFile], monitor: Monitor) -> None:
     """Refuses a field that no message has. One that is merely rare is searched for to the end."""
     message_files = [file for file in files if isinstance(file, MessageFile)]
-    if len(message_files) < len(files):
+    tables = (file for file in files if not isinstance(file, MessageFile))
+    if any(not monitor.model or not holds_only_labels(monitor, it.sample()) for it in tables):
         return  # A table has every field as a column, or says which it lacks.
     blocks = (block.payloads for file in message_files for block in file.blocks(monitor))
     if unseen := unseen_uses(monitor, blocks):
@@ -117,7 +124,7 @@ def _describe(
 ) -> Reject:
     """Sorting keeps no record's text, so the payload is what was read from it."""
     file, line = divmod(int(origins[row]), _LINES_PER_FILE)
-    values = {metric: float(column[row]) for metric, column in events.values.items()}
+    values = {name: float(it[row]) for name, it in events.values.items() if "\0" not in name}
     summary = {
         "time": format_time(int(events.times[row])),
         "series": events.series_names.get(int(events.keys[row])),

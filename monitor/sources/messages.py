@@ -25,7 +25,11 @@ class MessageDecoder:
 def picker_for(monitor: Monitor) -> FieldPicker:
     uses = field_uses(monitor)
     fields = {use.field for use in uses}
-    spelled = {use.field for use in uses if not use.as_number and use.place != "time"}
+    spelled = {
+        use.field
+        for use in uses
+        if not use.as_number and use.form != "either" and use.place != "time"
+    }
     return FieldPicker(fields, numbers=fields - spelled)
 
 

@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.engine.events import Events
+from monitor.engine.events import Events, word_column
 from monitor.sources.column import Ints
 
 RUN_EVENTS = 2**18
@@ -28,16 +28,30 @@ class _Block(NamedTuple):
     size: int
 
 
+class _Texts(NamedTuple):
+    """What the hashes in some rows stand for."""
+
+    series: dict[int, str]
+    words: dict[int, str]
+
+    def update(self, other: "_Texts") -> None:
+        self.series.update(other.series)
+        self.words.update(other.words)
+
+
 class Sorter:
     """Orders events by time, and then by origin: a number that grows along the input."""
 
-    def __init__(self, metrics: Sequence[str], spill: IO[bytes]) -> None:
-        self._metrics = metrics
+    def __init__(self, columns: Sequence[str], spill: IO[bytes]) -> None:
+        self._columns = columns
+        self._word_columns = [
+            at for at, name in enumerate(columns) if name.startswith(word_column(""))
+        ]
         self._spill = spill
         whole_numbers = [(name, np.int64) for name in ("time", "origin", "key", "selected")]
-        self._layout = np.dtype([*whole_numbers, ("values", np.float64, (len(metrics),))])
+        self._layout = np.dtype([*whole_numbers, ("values", np.float64, (len(columns),))])
         self._run: list[Rows] = []
-        self._names: dict[int, str] = {}
+        self._texts = _Texts({}, {})
         self._blocks: list[_Block] = []
         self.events = 0
 
@@ -45,10 +59,10 @@ class Sorter:
         rows = np.empty(len(events), self._layout)
         rows["time"], rows["origin"] = events.times, origins
         rows["key"], rows["selected"] = events.keys, events.selected
-        for at, metric in enumerate(self._metrics):
-            rows["values"][:, at] = events.values[metric]
+        for at, name in enumerate(self._columns):
+            rows["values"][:, at] = events.values[name]
         self._run.append(rows)
-        self._names |= _names_of(rows, events.series_names)
+        self._texts.update(self._texts_of(rows, events.series_names, events.words))
         self.events += len(rows)
         if sum(map(len, self._run)) >= RUN_EVENTS:
             self._write_run()
@@ -57,39 +71,46 @@ class Sorter:
         self._write_run()
         blocks = sorted(self._blocks, reverse=True)
         waiting = np.empty(0, self._layout)
-        names: dict[int, str] = {}
+        texts = _Texts({}, {})
         while blocks:
             # Reading at least as much as is waiting keeps the sorting near n log n.
             wanted = max(BATCH_EVENTS, len(waiting)) // BLOCK_EVENTS
-            parts = [self._read(blocks.pop(), names) for _ in range(min(wanted, len(blocks)))]
+            parts = [self._read(blocks.pop(), texts) for _ in range(min(wanted, len(blocks)))]
             rows = _sorted([waiting, *parts])
             final = _count_before(rows, blocks[-1]) if blocks else len(rows)
             for start in range(0, final, BATCH_EVENTS):
-                yield self._as_events(rows[start : min(start + BATCH_EVENTS, final)], names)
+                yield self._as_events(rows[start : min(start + BATCH_EVENTS, final)], texts)
             waiting = rows[final:]
-            names = _names_of(waiting, names)
+            texts = self._texts_of(waiting, *texts)
 
     def _write_run(self) -> None:
         rows = _sorted([np.empty(0, self._layout), *self._run])
         for start in range(0, len(rows), BLOCK_EVENTS):
             block = rows[start : start + BLOCK_EVENTS]
-            packed = msgspec.msgpack.encode((block.tobytes(), _names_of(block, self._names)))
+            packed = msgspec.msgpack.encode((block.tobytes(), self._texts_of(block, *self._texts)))
             first = int(block["time"][0]), int(block["origin"][0])
             self._blocks.append(_Block(*first, self._spill.tell(), len(packed)))
             self._spill.write(packed)
-        self._run, self._names = [], {}
+        self._run, self._texts = [], _Texts({}, {})
 
-    def _read(self, block: _Block, names: dict[int, str]) -> Rows:
+    def _read(self, block: _Block, texts: _Texts) -> Rows:
         self._spill.seek(block.offset)
-        packed, its_names = msgspec.msgpack.decode(self._spill.read(block.size))
-        names |= its_names
+        packed, its_texts = msgspec.msgpack.decode(self._spill.read(block.size))
+        texts.update(_Texts(*its_texts))
         return np.frombuffer(packed, self._layout)
 
-    def _as_events(self, rows: Rows, names: Mapping[int, str]) -> tuple[Events, Ints]:
-        values = {metric: rows["values"][:, at].copy() for at, metric in enumerate(self._metrics)}
+    def _as_events(self, rows: Rows, texts: _Texts) -> tuple[Events, Ints]:
+        values = {name: rows["values"][:, at].copy() for at, name in enumerate(self._columns)}
         selected = rows["selected"].astype(np.bool_)
-        events = Events(rows["time"].copy(), selected, rows["key"].copy(), values, names)
+        events = Events(rows["time"].copy(), selected, rows["key"].copy(), values, *texts)
         return events, rows["origin"]
+
+    def _texts_of(self, rows: Rows, series: Mapping[int, str], words: Mapping[int, str]) -> _Texts:
+        keys = np.unique(rows["key"][rows["selected"] != 0]).tolist()
+        hashes = rows["values"][:, self._word_columns]
+        hashes = np.unique(hashes[~np.isnan(hashes)]).astype(np.int64).tolist()
+        spelled = list(filter(words.__contains__, hashes))  # An id has no text.
+        return _Texts(_only(keys, series), _only(spelled, words))
 
 
 def _sorted(parts: list[Rows]) -> Rows:
@@ -102,6 +123,5 @@ def _count_before(rows: Rows, block: _Block) -> int:
     return int(np.count_nonzero((rows["time"] < block.first_time) | tied))
 
 
-def _names_of(rows: Rows, names: Mapping[int, str]) -> dict[int, str]:
-    keys = np.unique(rows["key"][rows["selected"] != 0]).tolist()
-    return dict(zip(keys, map(names.__getitem__, keys), strict=True))
+def _only(keys: list[int], texts: Mapping[int, str]) -> dict[int, str]:
+    return dict(zip(keys, map(texts.__getitem__, keys), strict=True))

@@ -13,6 +13,7 @@ from monitor.engine.events import Events
 from monitor.sources.batch import REJECTS_PER_BATCH, Batch
 from monitor.sources.column import Column, Floats, Ints, Mask
 from monitor.sources.conditions import apply_filter
+from monitor.sources.fields import window_forms
 from monitor.sources.hashing import (
     LONGEST_SERIES_NAME,
     MEMORY_BUDGET,
@@ -22,6 +23,7 @@ from monitor.sources.hashing import (
     SeriesKeys,
 )
 from monitor.sources.times import NO_TIME, TimeReader
+from monitor.sources.window_fields import WindowField
 from sinks.records import Reject
 
 LONGEST_PAYLOAD = 1000
@@ -81,6 +83,7 @@ class Projection:
     def __init__(self, monitor: Monitor, day_first: bool | None = None) -> None:
         self._monitor = monitor
         self._time_reader = TimeReader(monitor.time_format, monitor.timezone, day_first)
+        self._forms = window_forms(monitor)
         self._series = SeriesKeys(monitor)
         self._distinct = DistinctHashes()
 
@@ -90,13 +93,24 @@ class Projection:
         monitor = self._monitor
         verdicts = _Verdicts(records, len(records.columns[monitor.time]))
         times = self._times(verdicts, latest)
-        selected = verdicts.passing(monitor.where, verdicts.valid.copy())
+        fields = {it: WindowField(records.columns[it], forms) for it, forms in self._forms.items()}
+        labels = np.zeros(len(times), np.bool_)
+        if model := monitor.model:  # A label on its own lacks the fields that `where` tests.
+            labels = fields[model.label].present & ~fields[model.prediction].present
+        observed = verdicts.passing(monitor.where, verdicts.valid & ~labels)
+        selected = observed | (verdicts.valid & labels)
         keys = self._keys(verdicts, selected)
         values = {
-            name: self._values(metric, verdicts, selected)
+            name: self._values(metric, verdicts, observed)
             for name, metric in monitor.metrics.items()
         }
-        events = Events(times, selected, keys, values, self._series.names)
+        words: dict[int, str] = {}
+        for name, field in fields.items():
+            verdicts.refuse(selected & field.not_numbers, name, _NOT_A_NUMBER)
+            verdicts.refuse(selected & field.not_text, name, _NOT_PLAIN_TEXT)
+            values.update(field.columns(name, selected))
+            words |= field.words
+        events = Events(times, selected, keys, values, self._series.names, words)
         kept, invalid = np.flatnonzero(verdicts.valid), np.flatnonzero(~verdicts.valid)
         sampled = invalid[:REJECTS_PER_BATCH].tolist()
         batch = Batch(

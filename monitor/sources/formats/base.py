@@ -11,7 +11,7 @@ from typing import IO, Any, cast
 
 from monitor.config.models import Monitor
 from monitor.errors import InputError
-from monitor.sources.fields import describe_missing, field_uses, matching_names
+from monitor.sources.fields import describe_missing, field_uses, holds_only_labels, matching_names
 from monitor.sources.projection import Records
 
 SAMPLE_ROWS = 1000
@@ -48,8 +48,8 @@ class EventFile(ABC):
         return lambda row: f"{self.path}:{lines[row]}"
 
     def match_columns(self, monitor: Monitor, names: Sequence[str]) -> dict[str, str]:
-        """The column of each field. Only a field that is tested with `exists` may have none."""
-        columns = {}
+        """The column of each field. A table of labels needs no more than their times and ids."""
+        columns, only_labels = {}, holds_only_labels(monitor, names)
         for use in field_uses(monitor):
             matches = matching_names(use.field, names)
             if len(matches) > 1:
@@ -58,7 +58,7 @@ class EventFile(ABC):
                 )
             if matches:
                 columns[use.field] = matches[0]
-            elif not use.optional:
+            elif not use.optional and (not only_labels or use.place in ("time", "model.id")):
                 lack = describe_missing(monitor, use, "there is no column", names)
                 raise InputError(f"{self.path}: {lack}")
         return columns

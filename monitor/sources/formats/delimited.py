@@ -40,10 +40,11 @@ class DelimitedFile(EventFile):
         indexes = {
             field: names.index(name) for field, name in self.match_columns(monitor, names).items()
         }
+        spelled = {*monitor.by, *(use.field for use in uses if use.form in ("word", "id"))}
         numeric = {use.field for use in uses if use.as_number} | {
             field
             for field, index in indexes.items()
-            if field not in monitor.by and self._is_numeric(index)
+            if field not in spelled and self._is_numeric(index)
         }
         absent = {use.field for use in uses} - indexes.keys()
         for rows in self.rows():

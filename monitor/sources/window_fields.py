@@ -1,0 +1,114 @@
+"""The fields that drift, relations and a model read: as numbers, as words, or as either."""
+
+import re
+from collections.abc import Collection, Iterator
+from functools import partial
+from hashlib import blake2b
+from itertools import compress
+from math import nan
+
+import numpy as np
+
+from monitor.engine.events import number_column, word_column
+from monitor.engine.naming import word_hash
+from monitor.sources.column import Column, Floats, Ints, Mask, mask_of
+from monitor.sources.hashing import UNSTORABLE
+
+LONGEST_WORD = 200
+_WHOLE_NUMBER = re.compile(r"\A(-?[0-9]+)\.0+\Z")
+_TRUTHS = {"true": 1.0, "false": 0.0}
+_SPELLINGS: dict[str, str | None] = {
+    **{case(word): word for word in _TRUTHS for case in (str.title, str.upper)},
+    **dict.fromkeys(("", "NaN", "nan", "NAN")),
+    "Infinity": "inf",
+    "-Infinity": "-inf",
+}
+
+
+class WindowField:
+    """One field of a batch. Text is worked on once for each distinct value."""
+
+    def __init__(self, column: Column, forms: Collection[str]) -> None:
+        self._forms, self._as_word = forms, "word" in forms or "id" in forms
+        self._numbers = np.full(len(column), nan)
+        self._textual = column.present
+        if not self._as_word and column.types & {int, float}:
+            self._textual = column.present & ~column.of_type(int) & ~column.of_type(float)
+            self._numbers[~self._textual] = column.take(~self._textual).numbers
+            self._textual |= column.present & np.isnan(self._numbers)
+        texts = column.take(self._textual).texts
+        distinct = list(dict.fromkeys(texts))
+        places = dict(zip(distinct, range(len(distinct)), strict=True))
+        self._places = np.fromiter(map(places.__getitem__, texts), np.int64, len(texts))
+        self._spelled = Column(list(map(_SPELLINGS.get, distinct, distinct)))
+        self.present = column.present.copy()
+        self.present[self._textual] = self._spelled.present[self._places]
+        self.not_numbers = np.zeros(len(column), np.bool_)
+        if "number" in forms or "either" in forms:
+            self._read_numbers()
+        self._hashes = np.full(len(column), nan)
+        self.words: dict[int, str] = {}
+        self._read_words()
+        self.not_text = self.present & np.isnan(self._numbers) & np.isnan(self._hashes)
+
+    def columns(self, field: str, selected: Mask) -> Iterator[tuple[str, Floats]]:
+        both = {number_column(field): self._numbers, word_column(field): self._hashes}
+        for name in column_names(field, self._forms):
+            yield name, np.where(selected, both[name], nan)
+
+    def _read_numbers(self) -> None:
+        numbers = self._spelled.numbers.copy()
+        if "number" in self._forms:
+            self.not_numbers[self._textual] = self._spelled.not_numbers[self._places]
+        if self._spelled.not_numbers.any():
+            truths = Column(list(map(_TRUTHS.get, self._spelled.values)))
+            numbers[truths.present] = truths.numbers[truths.present]
+        self._numbers[self._textual] = numbers[self._places]
+
+    def _read_words(self) -> None:
+        wanted = self._spelled.present.copy()
+        if not self._as_word:
+            wanted[self._places] &= np.isnan(self._numbers[self._textual])
+        texts = self._spelled.take(wanted).values
+        if UNSTORABLE.search("".join(texts)):
+            plain = ~mask_of(map(bool, map(UNSTORABLE.search, texts)))
+            wanted[wanted.copy()], texts = plain, list(compress(texts, plain))
+        texts = _as_words(texts)
+        hashes = np.full(len(wanted), nan)
+        hashes[wanted] = found = _word_hashes(texts)
+        self._hashes[self._textual] = hashes[self._places]
+        if set(self._forms) != {"id"}:
+            self.words = dict(zip(found.tolist(), texts, strict=True))
+
+
+def column_names(field: str, forms: Collection[str]) -> list[str]:
+    numbers = [number_column(field)] if "number" in forms or "either" in forms else []
+    return numbers + ([] if set(forms) == {"number"} else [word_column(field)])
+
+
+def _as_words(texts: list[str]) -> list[str]:
+    """A table with gaps writes 7 as 7.0, so those are one word. Other spellings stay apart.
+
+    >>> _as_words(["7.0", "007", "1.10", "v1.0"])
+    ['7', '007', '1.10', 'v1.0']
+    """
+    if ".0" in "".join(texts):
+        texts = list(map(partial(_WHOLE_NUMBER.sub, r"\1"), texts))
+    if max(map(len, texts), default=0) > LONGEST_WORD:
+        texts = list(map(_shortened, texts))
+    return texts
+
+
+def _shortened(text: str) -> str:
+    if len(text) <= LONGEST_WORD:
+        return text
+    return f"{text[: LONGEST_WORD - 15]}…{word_hash(text):014x}"
+
+
+def _word_hashes(texts: list[str]) -> Ints:
+    """
+    >>> _word_hashes(["a", "é"]).tolist() == [word_hash("a"), word_hash("é")]
+    True
+    """
+    digests = map(blake2b.digest, map(partial(blake2b, digest_size=8), map(str.encode, texts)))
+    return np.frombuffer(b"".join(digests), ">i8") % 2**53
