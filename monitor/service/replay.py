@@ -36,7 +36,7 @@ class Replayed:
     monitor: Monitor
     totals: Counter[str] = field(default_factory=Counter)
     first_reject: Reject | None = None
-    # By series: the start of its first bucket and the end of its last.
+    # By series: the start of its first bucket or window and the end of its last.
     spans: dict[str, tuple[int, int]] = field(default_factory=dict)
     _alarms: dict[str, Alarm] = field(default_factory=dict)
 
@@ -50,6 +50,8 @@ class Replayed:
         self.first_reject = self.first_reject or next(iter(changes.rejects), None)
         for rows in changes.buckets:
             self._widen_spans(rows)
+        for window in changes.windows:
+            self._widen(window.series, window.start, window.end)
 
     def _widen_spans(self, rows: BucketRows) -> None:
         series, firsts, counts = np.unique(rows.series, return_index=True, return_counts=True)
@@ -57,8 +59,11 @@ class Replayed:
         ends = grid.starts(grid.buckets(rows.starts[firsts + counts - 1]) + 1)
         spans = zip(series.tolist(), rows.starts[firsts].tolist(), ends.tolist(), strict=True)
         for at, start, end in spans:
-            known = self.spans.get(name := rows.series_names[at], (start, end))
-            self.spans[name] = min(known[0], start), max(known[1], end)
+            self._widen(rows.series_names[at], start, end)
+
+    def _widen(self, series: str, start: int, end: int) -> None:
+        known = self.spans.get(series, (start, end))
+        self.spans[series] = min(known[0], start), max(known[1], end)
 
 
 def replay(

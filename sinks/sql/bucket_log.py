@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection, Table, delete, select, tuple_
 
-from sinks.records import BucketRows
+from sinks.records import BucketRows, WindowRow
 from sinks.sql.columns import storable
 from sinks.sql.statements import insert, load
 from sinks.sql.tables import bucket_starts, bucket_values, metric_names, series_names
+from sinks.sql.window_log import write_windows
 
 # What may be null is held as a float, so that NaN can stand for it.
 _COLUMNS = [column for column in bucket_values.c if column.name != "shard_id"]
@@ -75,6 +76,11 @@ class BucketLog:
         )
         columns = (_plain(rows[column.name], column.type.python_type) for column in _COLUMNS)
         load(connection, bucket_values, list(zip(repeat(self._shard_id), *columns)))
+
+    def append_windows(self, connection: Connection, rows: Sequence[WindowRow]) -> None:
+        """Windows share the buckets' series names."""
+        names, starts = [row.series for row in rows], [row.start for row in rows]
+        write_windows(connection, self._shard_id, rows, self._series.ids(connection, names, starts))
 
     def _numbered(self, connection: Connection, rows: BucketRows) -> NDArray[np.void]:
         used, first, position = np.unique(rows.series, return_index=True, return_inverse=True)

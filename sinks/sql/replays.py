@@ -26,6 +26,7 @@ class ReplayWriter:
         """Offsets and state are left out, since nothing resumes from a replay."""
         shard_id = self._shard_ids[monitor]
         self._logs[monitor].append(self._connection, changes.buckets)
+        self._logs[monitor].append_windows(self._connection, changes.windows)
         write_intake(self._connection, monitor, shard_id, changes)
         if changes.alarms:
             self._alarms[shard_id].update(changes.alarms)

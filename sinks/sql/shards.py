@@ -7,7 +7,7 @@ from sqlalchemy import Connection, bindparam, delete, select, update
 
 from sinks.errors import Fenced
 from sinks.records import Alarm, BucketRows, Changes
-from sinks.sql import bucket_log, tables
+from sinks.sql import bucket_log, tables, window_log
 from sinks.sql.alarms import next_revision, read_alarms, write_alarms
 from sinks.sql.bucket_log import BucketLog
 from sinks.sql.database import Database
@@ -68,6 +68,7 @@ class Shard:
             if self._lock(connection) == self._commits:
                 log = log or BucketLog(connection, self._id)
                 log.append(connection, changes.buckets)
+                log.append_windows(connection, changes.windows)
                 write_intake(connection, self.monitor, self._id, changes)
                 self._write_position(connection, changes)
                 if changed := changes.alarms.values():  # Last, as all shards wait for a revision.
@@ -77,13 +78,14 @@ class Shard:
         self.offsets.update(changes.offsets)
 
     def prune(self, before: int) -> bool:
-        """Delete some of the buckets and rejects older than `before`. True if more remain."""
+        """Delete some of the buckets, windows and rejects before `before`. True if more remain."""
         reject = tables.rejects.c
         old = reject.monitor == self.monitor, reject.stream_time < before
         with self._database.writing() as connection:
             self._lock(connection)
             connection.execute(delete(tables.rejects).where(reject.shard_id == self._id, *old))
-            return bucket_log.prune(connection, self._id, before, PRUNE_ROWS)
+            more = window_log.prune(connection, self._id, before, PRUNE_ROWS)
+            return bucket_log.prune(connection, self._id, before, PRUNE_ROWS) or more
 
     def _lock(self, connection: Connection) -> int:
         """Hold the shard until the transaction ends. Returns how many commits it has stored."""

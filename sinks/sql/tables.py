@@ -118,6 +118,21 @@ bucket_values = Table(
     *_optional(SmallInteger, "verdict"),
     sqlite_with_rowid=False,
 )
+# The views give each watch's `findings` as columns.
+windows = Table(
+    "window_findings",
+    metadata,
+    _key("shard_id", Integer),
+    _key("series_id", Integer),
+    _key("window_start", Moment),
+    _key("watch", AnyText),
+    _key("field", AnyText),
+    *_required(Moment, "window_end"),
+    *_required(BigInteger, "events"),
+    *_required(Double, "coverage"),
+    *_required(Document, "findings"),
+    Index("window_findings_by_end", "shard_id", "window_end"),
+)
 
 revisions = Table("revisions", metadata, *_required(BigInteger, "latest"))
 alarms = Table(

@@ -3,7 +3,7 @@
 import numpy as np
 from sqlalchemy import text
 
-from sinks.records import Alarm, BucketRows, Signal
+from sinks.records import Alarm, BucketRows, Signal, WindowRow
 from sinks.times import MINUTE
 
 START = 1_772_409_600_000  # 2026-03-02T00:00:00Z
@@ -46,6 +46,11 @@ def buckets(minutes, value=1.0, series=("region=eu",), metric="latency"):
     index = np.repeat(np.arange(len(series)), len(minutes))
     ones = np.ones(len(starts))
     return BucketRows(metric, list(series), index, starts, ones * value, ones.astype(int), ones)
+
+
+def window(watch="drift", hour=0, field=None, series="region=eu", **findings):
+    field = field or ("amount" if watch == "drift" else "")
+    return WindowRow(watch, series, field, at(60 * hour), at(60 * hour + 60), 500, 1.0, findings)
 
 
 def rows(database, query):

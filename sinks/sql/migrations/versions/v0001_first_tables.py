@@ -102,6 +102,14 @@ join bucket_values v
     on v.shard_id = t.shard_id + 0 and v.start_ms = t.start_ms + 0 and v.series_id = s.id
 join metric_names m on m.shard_id = shards.id and m.id = v.metric_id;
 
+create table window_findings (
+    shard_id integer not null, series_id integer not null, window_start {moment} not null,
+    watch text not null, field text not null, window_end {moment} not null,
+    events bigint not null, coverage {real} not null, findings {json} not null,
+    primary key (shard_id, series_id, window_start, watch, field)
+);
+create index window_findings_by_end on window_findings (shard_id, window_end);
+
 create table revisions (latest bigint not null);
 insert into revisions values (0);
 create table shard_alarms (
@@ -140,7 +148,56 @@ create table evaluations (
 )
 """
 
+_WINDOW_VIEW = """
+create view {view} as
+select shards.monitor, s.name as series, w.window_start, w.window_end, w.events, w.coverage,
+    {columns}
+from shards
+join series_names s on s.shard_id = shards.id
+join window_findings w on w.shard_id = shards.id and w.series_id = s.id
+where w.watch = '{watch}'
+"""
+_FINDINGS = {
+    "column": "w.{name}",
+    "text": "w.findings ->> '{name}'",
+    "count": "cast(cast(w.findings ->> '{name}' as numeric) as bigint)",
+    "real": "cast(w.findings ->> '{name}' as {real})",
+    "json": "w.findings -> '{name}'",
+}
+_WINDOW_VIEWS = {
+    ("drift_windows", "drift"): {
+        "column": "field",
+        "text": "type verdict",
+        "count": "reference_events",
+        "real": """score psi jensen_shannon kolmogorov_smirnov wasserstein chi_squared p_value
+            null_share reference_null_share""",
+        "json": "new_categories gone_categories distribution",
+    },
+    ("relation_windows", "relations"): {
+        "text": "verdict",
+        "real": "score jaccard usual_jaccard",
+        "count": "continuing new gone",
+        "json": "new_targets gone_targets",
+    },
+    ("model_windows", "model"): {
+        "text": "task verdict",
+        "count": "predictions labelled",
+        "real": """score label_share accuracy precision recall specificity f1 roc_auc log_loss
+            brier calibration_error mae rmse bias estimated_accuracy estimated_precision
+            estimated_recall estimated_f1 estimated_roc_auc""",
+        "json": "reliability class_shares",
+    },
+}
+
 
 def upgrade() -> None:
-    for statement in _SCHEMA.format(**_WORDS[op.get_bind().dialect.name]).split(";"):
+    words = _WORDS[op.get_bind().dialect.name]
+    for statement in _SCHEMA.format(**words).split(";"):
         op.execute(statement)
+    for (view, watch), kinds in _WINDOW_VIEWS.items():
+        columns = ", ".join(
+            f'{_FINDINGS[kind].format(name=name, **words)} as "{name}"'
+            for kind, names in kinds.items()
+            for name in names.split()
+        )
+        op.execute(_WINDOW_VIEW.format(view=view, watch=watch, columns=columns))
