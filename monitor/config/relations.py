@@ -1,5 +1,9 @@
 """The `relations` section."""
 
+from typing import Self
+
+from pydantic import model_validator
+
 from monitor.config.fields import Name
 from monitor.config.windows import FieldRead, WindowSection
 
@@ -7,6 +11,15 @@ from monitor.config.windows import FieldRead, WindowSection
 class Relations(WindowSection):
     source: Name
     target: Name
+
+    @model_validator(mode="after")
+    def _two_fields(self) -> Self:
+        if self.source == self.target:
+            raise ValueError(
+                '"source" and "target" are the same field. Give who acts as "source", '
+                'and whom it reaches as "target".'
+            )
+        return self
 
     def reads(self) -> list[FieldRead]:
         return [
