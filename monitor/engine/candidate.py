@@ -45,7 +45,7 @@ class Departure(Struct):
     offset: float  # how far it has been from there lately
     farthest: Signal
     heard_at: dict[str, int] = {}  # by method: the candidate's age at its last signal
-    contribution: float = 0.0  # the sum of ln(1 + score) over its signals
+    contribution: float = 0.0  # the sum of ln(1 + robust units away) over its signalling buckets
     stands_alone: bool = False  # a method that needs no second has signalled
     away_at: int = 0  # the candidate's age when it was last seen away
 
@@ -107,11 +107,11 @@ class TemporalCandidate(Struct):
         first = Departure(signal.bucket_start, level, reading.scale, offset, signal)
         departure = self.departures.setdefault(signal.metric or "", first)
         if departure.away_at <= self.age:  # once for each bucket
+            away = abs(offset) / departure.scale if departure.scale else CLEARLY_AWAY
+            departure.contribution += log1p(away)
             offset = reading.observed - reading.season - departure.level
             departure.offset += 0.2 * (offset - departure.offset)
         self.heard_at = departure.away_at = departure.heard_at[signal.method] = self.age + 1
-        # The score for leaving a constant is only a stand-in, so it counts half.
-        departure.contribution += log1p(signal.score) / (1 if departure.scale else 2)
         departure.stands_alone |= stands_alone
         if _importance(signal) > _importance(departure.farthest):
             departure.farthest = signal
