@@ -1,14 +1,89 @@
 """The `drift` section."""
 
-from monitor.config.fields import Name
+from datetime import date, datetime, time
+from hashlib import blake2b
+from typing import Annotated, Any, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
+
+from monitor.config.fields import Name, Section, listed
 from monitor.config.windows import FieldRead, WindowSection
+from sinks.times import from_datetime
+
+
+def _moment(value: Any) -> datetime:
+    if isinstance(value, date):
+        return value if isinstance(value, datetime) else datetime.combine(value, time())
+    try:
+        return datetime.fromisoformat(str(value))
+    except ValueError:
+        raise ValueError('give a time such as "2026-03-02" or "2026-03-02T09:00Z".') from None
+
+
+Moment = Annotated[datetime, BeforeValidator(_moment)]
+
+
+class Reference(Section):
+    """A file, or a period of the stream."""
+
+    file: Annotated[str, Field(min_length=1)] | None = None
+    start: Moment | None = None
+    end: Moment | None = None
+    _summary: bytes | None = PrivateAttr(None)
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if [self.start is None, self.end is None] != [self.file is not None] * 2:
+            raise ValueError('give either a "file", or a "start" and an "end".')
+        if (period := self.period("UTC")) and period[0] >= period[1]:
+            raise ValueError('"start" must be before "end".')
+        return self
+
+    def period(self, timezone: str) -> tuple[int, int] | None:
+        if self.start is None or self.end is None:
+            return None
+        start, end = (
+            from_datetime(moment.replace(tzinfo=moment.tzinfo or ZoneInfo(timezone)))
+            for moment in (self.start, self.end)
+        )
+        return start, end
+
+    @property
+    def summary(self) -> bytes | None:
+        """Of the file. Loading a config fills it in, since the engine reads no files."""
+        return self._summary
+
+    def remember(self, summary: bytes) -> None:
+        self._summary = summary
 
 
 class Drift(WindowSection):
-    fields: list[Name]
+    fields: Annotated[list[Name], BeforeValidator(listed)] = Field(min_length=1)
+    categorical: Annotated[list[Name], BeforeValidator(listed)] = Field(
+        [], description="Those of the fields whose numbers are only codes."
+    )
+    reference: Reference | None = Field(None, description="The stream's own past if absent.")
+    max_series: int = Field(1000, ge=1, le=1_000_000)
+
+    @model_validator(mode="after")
+    def _names_fields_once(self) -> Self:
+        for field in self.fields:
+            if self.fields.count(field) > 1:
+                raise ValueError(f'"{field}" is in "fields" twice. Remove one.')
+        for field in self.categorical:
+            if field not in self.fields:
+                raise ValueError(f'"{field}" is in "categorical". Add it to "fields" too.')
+        return self
 
     def reads(self) -> list[FieldRead]:
-        return [FieldRead(field, "drift.fields", "either") for field in self.fields]
+        return [
+            FieldRead(field, "drift.fields", "word" if field in self.categorical else "either")
+            for field in self.fields
+        ]
 
     def definition(self) -> str:
-        return self.model_dump_json()
+        """A file counts by what it holds, wherever it lies."""
+        summary = self.reference and self.reference.summary
+        settings = self.model_dump_json(exclude={"max_series": True, "reference": {"file"}})
+        return f"{settings} {blake2b(summary or b'', digest_size=8).hexdigest()}"

@@ -25,10 +25,24 @@ def load_config(path: Path) -> Config:
     if not isinstance(document, dict):
         raise InputError(f'{path}: a config is a mapping with a "monitors" list.')
     try:
-        return Config.model_validate(_with_environment(document, path, ()))
+        config = Config.model_validate(_with_environment(document, path, ()))
     except ValidationError as error:
         problems = dict.fromkeys(_describe(path, problem) for problem in error.errors())
         raise InputError("\n".join(problems)) from None
+    _read_references(config, path)
+    return config
+
+
+def _read_references(config: Config, path: Path) -> None:
+    for at, monitor in enumerate(config.monitors):
+        if monitor.drift and (reference := monitor.drift.reference) and reference.file:
+            from monitor.sources.drift_reference import summarize_reference  # slow to import
+
+            try:
+                reference.remember(summarize_reference(path.parent / reference.file, monitor))
+            except InputError as error:
+                place = _locate(path, ("monitors", at, "drift", "reference", "file"))
+                raise InputError(f"{place}: {error}") from None
 
 
 def _read_yaml(path: Path) -> Any:

@@ -1,0 +1,1 @@
+"""Data drift: each window's distribution of some fields, against a reference."""

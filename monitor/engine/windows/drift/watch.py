@@ -1,0 +1,177 @@
+"""Judges each series' fields when a window closes, and keeps one DRIFT alarm for them all."""
+
+from collections.abc import Iterator
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec import Struct, field
+
+from monitor.config.models import Monitor
+from monitor.engine.alarms import rounded
+from monitor.engine.events import Events
+from monitor.engine.grid import Grid
+from monitor.engine.pieces import ChangedPieces, Pieces, unpack
+from monitor.engine.windows.candidates import Finding, Subject, WindowCandidates
+from monitor.engine.windows.clock import Window
+from monitor.engine.windows.drift import sketches
+from monitor.engine.windows.drift.comparison import Comparison
+from monitor.engine.windows.drift.findings import findings, unjudged
+from monitor.engine.windows.drift.limits import view
+from monitor.engine.windows.drift.past import DETAIL, WEEKEND, Judgement, Occasion, Past, Streak
+from monitor.engine.windows.drift.samples import NOTHING, Sample
+from monitor.engine.windows.drift.wording import changes
+from monitor.engine.windows.journal import Journal
+from monitor.engine.windows.memories import Memories
+from monitor.engine.windows.watch import Watch
+from monitor.errors import InputError
+from sinks.records import Signal, WindowRow
+from sinks.times import DAY, HOUR
+
+LEAST_EVENTS = 30
+EVERY_SERIES = ""  # the one series of a reference file that has no `by` fields
+_FIELDS_DESCRIBED, _FIELDS_NAMED = 3, 8
+
+
+class _Field(Struct):
+    past: Past = field(default_factory=Past)
+    period: Sample = NOTHING
+    streak: Streak = field(default_factory=Streak)  # away from a fixed reference
+
+
+class _Memory(Struct):
+    fields: list[_Field] = []
+    has_new_normal: bool = False  # since its alarm was raised
+
+
+class _Moved(NamedTuple):
+    field: str
+    score: float
+    judgement: Judgement
+
+
+class DriftWatch(Watch):
+    KINDS = {"DRIFT"}
+
+    def __init__(self, monitor: Monitor, grid: Grid, candidates: WindowCandidates) -> None:
+        super().__init__(monitor, grid, candidates)
+        assert monitor.drift is not None
+        self._fields, self._fixed = monitor.drift.fields, monitor.drift.reference
+        self._period = self._fixed.period(monitor.timezone) if self._fixed else None
+        self._file: dict[str, list[Sample]] = {}
+        if self._fixed and self._fixed.file:
+            if self._fixed.summary is None:
+                raise InputError(f"{self._fixed.file}: only a config file can name a reference.")
+            self._file = dict(sketches.samples(unpack(self._fixed.summary), len(self._fields)))
+        self._open = Journal("open", sketches.merge, sketches.size)
+        most_series = min(monitor.max_series, monitor.drift.max_series)
+        self._memories = Memories(_Memory, most_series, monitor.forgets_after(grid.width))
+
+    def add(self, events: Events) -> None:
+        numbers = self.grid.buckets(events.times)
+        order = np.argsort(numbers, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
+            own = events if len(rows) == len(events) else events.take(rows)
+            self._open.add(int(numbers[rows[0]]), sketches.sketch(own, self._fields))
+
+    def close(self, window: Window) -> Iterator[WindowRow]:
+        part = self._open.take(window.number)
+        counts = sketches.event_counts(part) if part else {}
+        present = [series for series, events in counts.items() if events >= LEAST_EVENTS]
+        covered = round(window.coverage * (window.end - window.start))
+        for series in self._memories.call_roll(present, covered):
+            self.candidates.end(Subject("DRIFT", series), window.end, "expired")
+        occasion = Occasion(
+            self._slot(window), self.grid.width, len(self._fields), 1 / self.monitor.sensitivity
+        )
+        for series, samples in sketches.samples(part, len(self._fields)) if part else ():
+            if reason := self._why_unjudged(series, counts[series], window):
+                found = [unjudged(sample, reason) for sample in samples]
+            else:
+                found = self._judge(series, samples, window, occasion)
+            span = window.start, window.end, counts[series], window.coverage
+            for name, own in zip(self._fields, found, strict=True):
+                yield WindowRow("drift", series, name, *span, own)
+
+    def checkpoint(self) -> ChangedPieces:
+        return self._open.checkpoint() | self._memories.checkpoint()
+
+    def restore(self, pieces: Pieces) -> None:
+        self._open.restore(pieces)
+        self._memories.restore(pieces)
+
+    def _slot(self, window: Window) -> int:
+        if self.grid.width > DAY:
+            return 0
+        day, time = divmod(int(self.grid.local_middles(np.array([window.number]))[0]), DAY)
+        is_weekend = (day + 3) % 7 >= 5  # Day 0 was a Thursday.
+        return time // max(self.grid.width, HOUR) + WEEKEND * is_weekend
+
+    def _why_unjudged(self, series: str, events: int, window: Window) -> str | None:
+        if window.coverage < self.monitor.min_coverage:
+            return "not_covered"
+        if events < LEAST_EVENTS:
+            return "too_few"
+        return None if series in self._memories else "over_limit"
+
+    def _judge(
+        self, series: str, samples: list[Sample], window: Window, occasion: Occasion
+    ) -> list[dict[str, Any]]:
+        memory, found, moved = self._memories[series], [], []
+        memory.fields = memory.fields or [_Field() for _ in samples]
+        in_file = self._file.get(series) or self._file.get(EVERY_SERIES)
+        for at, (own, sample) in enumerate(zip(memory.fields, samples, strict=True)):
+            reference, history = own.past.usual.overall, own.past.overall_history
+            judgement, verdict = own.past.judge(sample, occasion), "warming_up"
+            if self._period and window.start < self._period[1]:
+                judgement = None
+                if window.start >= self._period[0]:
+                    own.period = own.period.plus(sample, inf, 2 * DETAIL)
+            elif self._fixed:
+                # Its own past still says how much its windows differ in the ordinary way.
+                reference = in_file[at] if in_file else own.period
+                judgement, verdict = None, "no_reference"
+                if reference.events >= LEAST_EVENTS:
+                    seen = view(Comparison(sample, reference), history, occasion.fields)
+                    departs = own.streak.follow(seen.score, occasion.threshold)
+                    judgement = Judgement(seen, seen.score, departs)
+            if judgement is None:
+                found.append(unjudged(sample, verdict))
+                continue
+            score = None if judgement.score is None else rounded(judgement.score)
+            if score is not None:
+                verdict = "drift" if judgement.departs else "stable"
+            if judgement.departs:
+                moved.append(_Moved(self._fields[at], score or 0, judgement))
+            memory.has_new_normal |= judgement.is_new_normal
+            found.append(findings(judgement.view.comparison, reference, verdict, score))
+        subject = Subject("DRIFT", series)
+        if moved:
+            finding = self._finding(series, moved, window, round(samples[0].events))
+            self.candidates.signal(subject, window, finding)
+        if not any((own.streak if self._fixed else own.past.streak).away for own in memory.fields):
+            resolution = "new_normal" if memory.has_new_normal else "recovered"
+            self.candidates.end(subject, window.end, resolution)
+            memory.has_new_normal = False
+        return found
+
+    def _finding(self, series: str, moved: list[_Moved], window: Window, events: int) -> Finding:
+        moved = sorted(moved, key=lambda one: -one.score)
+        signals, accounts = [], []
+        for name, score, judgement in moved:
+            found = changes(judgement.view)
+            method, _, observed, expected = found[0]
+            signals.append(Signal(method, name, window.start, score, observed, expected))
+            accounts.append(", and ".join(change.words for change in found))
+        against = "the reference period" if self._period else "the reference file"
+        if not self._fixed:
+            against = "its past at this time" if moved[0].judgement.by_time_of_day else "its past"
+        place = f" in {series}" if self.monitor.by else ""
+        clauses = [f"{moved[0].field} was unusual{place} against {against}: {accounts[0]}"]
+        clauses += [f"{moved[at].field}: {accounts[at]}" for at in range(1, len(moved))]
+        clauses = clauses[:_FIELDS_DESCRIBED]
+        if rest := [one.field for one in moved[_FIELDS_DESCRIBED:_FIELDS_NAMED]]:
+            more = f" and {len(moved) - _FIELDS_NAMED} more" if len(moved) > _FIELDS_NAMED else ""
+            clauses.append(f"also {', '.join(rest)}{more}")
+        rose = (signals[0].observed or 0) > (signals[0].expected or 0)
+        return Finding(signals, "; ".join(clauses) + ".", events, "up" if rose else "down")

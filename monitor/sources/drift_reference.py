@@ -1,0 +1,68 @@
+"""A file that drift is measured against, such as a training set. It needs no times."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from monitor.config.models import Monitor
+from monitor.engine.events import Events
+from monitor.engine.pieces import pack
+from monitor.engine.windows.drift import sketches
+from monitor.engine.windows.drift.watch import EVERY_SERIES, LEAST_EVENTS
+from monitor.engine.windows.journal import Journal
+from monitor.errors import InputError, did_you_mean
+from monitor.sources.column import Column
+from monitor.sources.fields import matching_names
+from monitor.sources.formats import open_file
+from monitor.sources.formats.base import EventFile
+from monitor.sources.projection import Projection
+
+_TIME = "\0time"  # No field has this name.
+_LATEST = 2**62
+_MOST_INVALID = 0.01
+
+
+def summarize_reference(path: Path, monitor: Monitor) -> bytes:
+    """`by` and `where` apply as far as the file has their fields."""
+    assert monitor.drift is not None
+    file, fields = open_file(path), monitor.drift.fields
+    names = list(file.sample())
+    by = [field for field in monitor.by if matching_names(field, names)]
+    if by and by != monitor.by:
+        raise InputError(f'{path}: give the file all of the "by" fields, or none.')
+    where = {field: test for field, test in monitor.where.items() if matching_names(field, names)}
+    own = {"by": by, "where": where, "metrics": {}, "relations": None, "model": None}
+    journal = Journal("reference", sketches.merge, sketches.size)
+    for events in _events(file, monitor.model_copy(update=own)):
+        if not by:
+            events = replace(events, series_names=dict.fromkeys(events.series_names, EVERY_SERIES))
+        journal.add(0, sketches.sketch(events, fields))
+    part = journal.take(0)
+    if part is None or max(sketches.event_counts(part).values()) < LEAST_EVENTS:
+        raise InputError(f"{path}: a reference needs at least {LEAST_EVENTS} rows of a series.")
+    for at, field in enumerate(fields):
+        if not sketches.has_values(part, at):
+            advice = "" if field in names else f" {did_you_mean(field, names)}"
+            raise InputError(f'{path}: no row has a value for "{field}".{advice}')
+    return pack(part)
+
+
+def _events(file: EventFile, monitor: Monitor) -> Iterator[Events]:
+    """Each row's number stands in for its time."""
+    assert monitor.drift is not None
+    timeless = monitor.model_copy(update={"time": monitor.drift.fields[0]})
+    projection = Projection(monitor.model_copy(update={"time": _TIME, "time_format": "epoch_ms"}))
+    rows, invalid, first_reject = 0, 0, None
+    for chunk in file.chunks(timeless):
+        times = Column(list(range(rows, rows + len(chunk.lines))))
+        records = replace(chunk.records, columns={**chunk.records.columns, _TIME: times})
+        batch, _ = projection.project(records, _LATEST)
+        rows, invalid = rows + len(times), invalid + batch.invalid
+        first_reject = first_reject or next(iter(batch.rejects), None)
+        if batch.events.selected.any():
+            yield batch.events.take(batch.events.selected)
+    if first_reject and invalid > _MOST_INVALID * rows:
+        raise InputError(
+            f"{first_reject.position}: {first_reject.reason}. {invalid:,} of {rows:,} rows are "
+            "invalid, too many for a reference. Mend or remove them."
+        )
