@@ -14,8 +14,19 @@ METHODS = {
     "HALF_SPACE_TREES": "The values fell where a forest of random trees had seen little data.",
     "ADWIN": "The mean of the latest buckets differed from that of the ones before.",
     "HOLT_WINTERS": "The value was far from what a running forecast predicted.",
+    "JOINT_OUTLIER": "Few earlier buckets had this combination of the series' metrics.",
+    "BROKEN_CORRELATION": "The value was far from what the series' other metrics implied.",
+    "ONE_CLASS_SVM": "The metrics together fell outside the boundary learned around usual ones.",
+    "CLUSTER_DISTANCE": "The metrics together were far from every cluster of earlier buckets.",
+    "QUALITY_FALL": "The model's loss rose by enough to matter, and by more than chance.",
+    "MISSING_LABELS": "Predictions have waited for their labels for longer than is usual.",
     "SILENCE": "No events came for longer than is usual here.",
 }
+
+# The section of the config that raises each kind of alarm from whole windows.
+WATCHES = {"DRIFT": "drift", "RELATION": "relations", "MODEL": "model"}
+
+WINDOW_VERDICTS: dict[str, str] = {}
 
 RESOLUTIONS = {
     "recovered": "things returned to usual",

@@ -1,7 +1,40 @@
 """The `model` section."""
 
-from monitor.config.fields import Name, Topic
+from math import isfinite
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from monitor.config.fields import Duration, Name, Topic, listed
 from monitor.config.windows import FieldRead, WindowSection
+from sinks.times import DAY
+
+_YES, _NO = ("1", "yes"), ("0", "no")
+_TRUTHS = {"true": 1.0, "false": 0.0}
+
+
+def _spelled(values: Any) -> Any:
+    return values if values is None else [_text(value) for value in listed(values)]
+
+
+def _text(value: Any) -> Any:
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+def class_of(text: str) -> str | float:
+    """What a binary label is compared by.
+
+    >>> class_of("1.0") == class_of("true"), class_of(" Yes") == class_of("yes")
+    (True, True)
+    """
+    word = text.strip().lower()
+    try:
+        return number if isfinite(number := float(word)) else word
+    except ValueError:
+        return _TRUTHS.get(word, word)
+
+
+Classes = Annotated[Annotated[list[Name], Field(min_length=1)] | None, BeforeValidator(_spelled)]
 
 
 class Model(WindowSection):
@@ -9,13 +42,48 @@ class Model(WindowSection):
     prediction: Name
     label: Name
     label_topic: Topic | None = None
+    label_wait: Duration = Field(7 * DAY, gt=0, description="How long a half waits for the other.")
+    max_pending: int = Field(500_000, ge=100, le=5_000_000, description="Past it, ids are sampled.")
+    task: Literal["binary", "multiclass", "regression"] = "binary"
+    positive: Classes = None
+    negative: Classes = None
+    threshold: float = Field(0.5, gt=0, lt=1, description="The least score that predicts positive.")
+    confidence: Name | None = Field(None, description="The predicted class's probability.")
+
+    @model_validator(mode="after")
+    def _fits_its_task(self) -> Self:
+        fields = [read.field for read in self.reads()]
+        if len(set(fields)) < len(fields):
+            raise ValueError(
+                '"id", "prediction", "label" and "confidence" must be different fields.'
+            )
+        if self.task != "binary" and (self.positive or self.negative or self.threshold != 0.5):
+            raise ValueError('"positive", "negative" and "threshold" are only for "task: binary".')
+        if self.confidence and self.task != "multiclass":
+            raise ValueError('"confidence" is only for "task: multiclass".')
+        if set(map(class_of, self.positive or ())) & set(map(class_of, self.negative or ())):
+            raise ValueError(
+                'a label cannot be both "positive" and "negative". Remove it from one.'
+            )
+        return self
+
+    def outcomes(self) -> dict[str | float, float]:
+        """From the `class_of` each binary label to 1 or 0. Any other label is invalid."""
+        named = dict.fromkeys(self.positive or (), 1.0) | dict.fromkeys(self.negative or (), 0.0)
+        usual = dict.fromkeys(() if self.positive else _YES, 1.0)
+        usual |= dict.fromkeys(() if self.negative else _NO, 0.0)
+        return {class_of(text): outcome for text, outcome in [*usual.items(), *named.items()]}
 
     def reads(self) -> list[FieldRead]:
-        return [
+        form: Literal["number", "either"] = "number" if self.task == "regression" else "either"
+        reads = [
             FieldRead(self.id, "model.id", "id"),
-            FieldRead(self.prediction, "model.prediction", "either"),
-            FieldRead(self.label, "model.label", "either"),
+            FieldRead(self.prediction, "model.prediction", form),
+            FieldRead(self.label, "model.label", form),
         ]
+        if self.confidence:
+            reads.append(FieldRead(self.confidence, "model.confidence", "number"))
+        return reads
 
     def definition(self) -> str:
-        return self.model_dump_json(exclude={"label_topic"})
+        return self.model_dump_json(exclude={"label_topic", "label_wait", "max_pending"})

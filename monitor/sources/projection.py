@@ -10,6 +10,7 @@ import numpy as np
 from monitor.config.conditions import Filter
 from monitor.config.models import Metric, Monitor
 from monitor.engine.events import Events
+from monitor.engine.windows.model.reading import faults
 from monitor.sources.batch import REJECTS_PER_BATCH, Batch
 from monitor.sources.column import Column, Floats, Ints, Mask
 from monitor.sources.conditions import apply_filter
@@ -111,6 +112,8 @@ class Projection:
             values.update(field.columns(name, selected))
             words |= field.words
         events = Events(times, selected, keys, values, self._series.names, words)
+        for rows, name, cause in faults(model, events) if model else ():
+            verdicts.refuse(rows, name, cause)
         kept, invalid = np.flatnonzero(verdicts.valid), np.flatnonzero(~verdicts.valid)
         sampled = invalid[:REJECTS_PER_BATCH].tolist()
         batch = Batch(

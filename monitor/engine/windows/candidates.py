@@ -115,7 +115,7 @@ class WindowCandidates:
 
     def _raised(self, subject: Subject, started_at: int, raised_at: int) -> Alarm:
         kind, series, aspect = subject
-        has_key = self._monitor.by or kind == "RELATION"
+        has_key = aspect == "series" and (self._monitor.by or kind == "RELATION")
         return Alarm(
             id=alarm_id(self._monitor.name, series, kind, aspect, started_at),
             monitor=self._monitor.name,

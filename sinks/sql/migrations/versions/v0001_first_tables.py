@@ -184,7 +184,7 @@ _WINDOW_VIEWS = {
         "count": "predictions labelled",
         "real": """score label_share accuracy precision recall specificity f1 roc_auc log_loss
             brier calibration_error mae rmse bias estimated_accuracy estimated_precision
-            estimated_recall estimated_f1 estimated_roc_auc""",
+            estimated_recall estimated_f1 estimated_roc_auc sample_share""",
         "json": "reliability class_shares",
     },
 }
