@@ -157,7 +157,7 @@ class Engine:
             for name in metrics
         }
         changes = self._series.restore(pieces, redefined, head["closed_until"])
-        more, edited = self._windows.restore(pieces, head["closed_until"])
+        more, edited = self._windows.restore(pieces, head["closed_until"], restarted.incomplete)
         changes.extend(more)
         return changes, [f"metrics.{name}" for name in metrics if name in redefined] + edited
 

@@ -26,6 +26,7 @@ class WindowClock:
     def __init__(self, buckets: Grid, windows: Grid) -> None:
         self._buckets, self._windows = buckets, windows
         self.open: tuple[int, int] | None = None  # its number, and its covered milliseconds
+        self.incomplete: list[int] = []  # buckets with events from before the watch began
 
     def closing(self, settled: Settled, final: bool) -> Iterator[Window]:
         for stretch in stretches(settled, _BUCKETS_AT_ONCE):
@@ -33,16 +34,22 @@ class WindowClock:
                 self._buckets.starts, (stretch.buckets, stretch.buckets + 1, stretch.settled_by + 1)
             )
             numbers, firsts = np.unique(self._windows.buckets(starts), return_index=True)
-            covered = np.add.reduceat(np.rint(stretch.coverage * (ends - starts)), firsts)
+            coverage = np.where(np.isin(stretch.buckets, self.incomplete), 0, stretch.coverage)
+            covered = np.add.reduceat(np.rint(coverage * (ends - starts)), firsts)
             lasts = np.append(firsts[1:], len(starts)) - 1
             for number, first, last, time in zip(
                 numbers.tolist(), firsts, lasts, covered.tolist(), strict=True
             ):
                 if self.open and self.open[0] != number:
                     yield self._close(int(known_at[first]))
-                self.open = number, int(time) + (self.open[1] if self.open else 0)
-                if ends[last] >= self._windows.start_of(number + 1):
+                # A window of days ends at local midnight, which may fall inside a bucket.
+                past_end = int(ends[last]) - self._windows.start_of(number + 1)
+                carried = round(coverage[last] * max(past_end, 0))
+                self.open = number, int(time) - carried + (self.open[1] if self.open else 0)
+                if past_end >= 0:
                     yield self._close(int(known_at[last]))
+                if past_end > 0:
+                    self.open = number + 1, carried
         if final and self.open:
             yield self._close(self._windows.start_of(self.open[0] + 1))
 

@@ -70,23 +70,29 @@ class WindowWatches:
     def checkpoint(self) -> ChangedPieces:
         changed = self._candidates.checkpoint()
         for name, running in self._running.items():
-            head = running.definition, sorted(running.watch.KINDS), running.clock.open
+            clock = running.clock
+            head = running.definition, sorted(running.watch.KINDS), clock.open, clock.incomplete
             own = running.watch.checkpoint() | {"head": pack(head)}
             changed |= {f"{name}/{piece}": data for piece, data in own.items()}
         return changed
 
-    def restore(self, pieces: Pieces, closed_until: int) -> tuple[Changes, list[str]]:
+    def restore(
+        self, pieces: Pieces, closed_until: int, open_buckets: list[int]
+    ) -> tuple[Changes, list[str]]:
         """Also gives the sections that were edited, whose history starts again."""
         self._candidates.restore(pieces)
         changes, edited = Changes(), []
         for name in WATCHES:
             prefix, running = f"{name}/", self._running.get(name)
             own = {key[len(prefix) :]: pieces[key] for key in pieces if key.startswith(prefix)}
+            if running:  # A section that is new or edited has missed the events read so far.
+                running.clock.incomplete = open_buckets
             if not own:
                 continue
-            definition, kinds, window = unpack(own["head"])
+            definition, kinds, window, incomplete = unpack(own["head"])
             if running and running.definition == definition:
                 running.clock.open = window and (window[0], window[1])
+                running.clock.incomplete = incomplete
                 running.watch.restore(own)
             else:
                 changes.state |= {prefix + piece: None for piece in own}

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from monitor.engine.aggregates.base import Floats
+from monitor.engine.aggregates.base import Floats, Ints
 from monitor.engine.windows.journal import Part
 from monitor.engine.windows.relations.edges import MAX_TARGETS
 
@@ -30,7 +30,7 @@ class Targets(Struct):
 
 
 def targets_by_series(part: Part) -> Iterator[tuple[str, Targets]]:
-    ends = np.searchsorted(part["edge_sources"], part["sources"], "right")
+    ends: Ints = np.searchsorted(part["edge_sources"], part["sources"], "right")
     rows = np.c_[part["sources"], part["events"], np.r_[0, ends[:-1]], ends]
     for source, events, start, end in rows.tolist():
         # Copies, or one remembered source would keep its whole window in memory.
@@ -83,11 +83,11 @@ class Overlap:
         events, targets = np.unique(self._before + self._after, return_counts=True)
         if_new, if_gone = chance**events, (1 - chance) ** events
         new, gone = int(self._new.sum()), int(self._gone.sum())
-        excess = max(new - if_new @ targets, 0) + max(gone - if_gone @ targets, 0)
+        excess = max(new - float(if_new @ targets), 0) + max(gone - float(if_gone @ targets), 0)
         cases = (new, if_new), (gone, if_gone), (new + gone, if_new + if_gone)
-        return float(excess / self.size), max(surprise(*case, targets) for case in cases)
+        return excess / self.size, max(surprise(count, by, targets) for count, by in cases)
 
-    def _counts(self, side: Targets) -> NDArray[np.int64]:
+    def _counts(self, side: Targets) -> Ints:
         places = np.minimum(np.searchsorted(side.hashes, self._union), len(side.hashes) - 1)
         return np.where(side.hashes[places] == self._union, side.counts[places], 0)
 
@@ -98,7 +98,7 @@ class Overlap:
         return [side.names[place] for place in busiest]
 
 
-def surprise(count: float, chances: Floats, trials: NDArray[np.int64]) -> float:
+def surprise(count: float, chances: Floats, trials: Ints) -> float:
     """-ln of Chernoff's bound on the chance that so many of independent trials succeed.
 
     >>> round(surprise(10, np.array([0.5]), np.array([10])), 2)  # ln(2^10)
