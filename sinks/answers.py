@@ -6,6 +6,7 @@ from math import ceil, floor
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from sinks import meanings
 from sinks.records import Alarm
 from sinks.sql.circumstances import Circumstances
 from sinks.sql.queries import Bucket
@@ -46,14 +47,14 @@ def answer(known: Circumstances, metric: str) -> Answer:
         verdict, reason, alarm = _absent(known, alarm)
     if alarm and verdict != "stream_silent":
         alone = "" if verdict in _SIGNALS else "This bucket added nothing to it. "
-        verdict, fired = _fired(alarm, known.start)
-        reason = f"{fired} {alone}{_figures(known, bucket) if bucket else reason}"
+        verdict, did_fire = fired(alarm, known.start)
+        reason = f"{did_fire} {alone}{_figures(known, bucket) if bucket else reason}"
     place = {"monitor": known.monitor, "series": known.series}
     figures = asdict(bucket) if bucket else {"metric": metric, "bucket_start": known.start}
     return Answer(
         **place | figures | {"verdict": verdict, "reason": reason},
         alarm_id=alarm.id if alarm else None,
-        threshold=_threshold(known),
+        threshold=threshold(known),
         sensitivity_needed=_sensitivity_needed(bucket) if bucket else None,
     )
 
@@ -69,6 +70,8 @@ def _alarm_over(known: Circumstances, metric: str, bucket: Bucket | None) -> Ala
             if alarm.kind == "NO_DATA":
                 if bucket is None:
                     return alarm
+            elif alarm.kind in meanings.WATCHES:
+                continue
             elif (bucket and bucket.verdict in _SIGNALS) or any(
                 metric == signal.metric and signal.bucket_start <= known.start
                 for signal in alarm.signals
@@ -77,7 +80,7 @@ def _alarm_over(known: Circumstances, metric: str, bucket: Bucket | None) -> Ala
     return None
 
 
-def _fired(alarm: Alarm, start: int) -> tuple[str, str]:
+def fired(alarm: Alarm, start: int) -> tuple[str, str]:
     which = f"{alarm.id[:SHORT_ID]}, raised at {clock(alarm.raised_at)} UTC"
     if alarm.raised_at <= start:
         return "already_open", f"It was part of an alarm already open: {which}."
@@ -119,7 +122,7 @@ def _judged(known: Circumstances, bucket: Bucket, own: list[Bucket]) -> str:
             return _warming_up(bucket, own)
         case "under_threshold":
             ruled = rules.get("direction", "both") != "both" or bool(rules.get("min_change"))
-            why = _under_threshold(bucket, _threshold(known), ruled)
+            why = _under_threshold(bucket, threshold(known), ruled)
         case "direction":
             why = f"It moved the other way than direction ({rules.get('direction')}) asks for."
         case "min_change":
@@ -152,7 +155,7 @@ def _figures(known: Circumstances, bucket: Bucket) -> str:
         said += f", {side} the expected {band(low, high)}"
     if bucket.score is not None:
         said += f", and scored {number(bucket.score)} against a threshold of "
-        said += number(_threshold(known))
+        said += number(threshold(known))
     return said + "."
 
 
@@ -182,10 +185,10 @@ def _warming_up(bucket: Bucket, own: list[Bucket]) -> str:
     return f"{said} about {max(USUAL_WARM_UP, seen + left)}."
 
 
-def _under_threshold(bucket: Bucket, threshold: float, ruled: bool) -> str:
+def _under_threshold(bucket: Bucket, least: float, ruled: bool) -> str:
     if bucket.score is None:
         return "That is within its bounds, and it has no methods."
-    if bucket.score >= threshold:
+    if bucket.score >= least:
         return "The threshold was higher then: sensitivity has changed since."
     if (needed := _sensitivity_needed(bucket)) is None:
         return "That is ordinary for this series: no sensitivity would make it a signal."
@@ -193,7 +196,7 @@ def _under_threshold(bucket: Bucket, threshold: float, ruled: bool) -> str:
     return f"A sensitivity of {needed:g} would have made it a signal{unless}."
 
 
-def _threshold(known: Circumstances) -> float:
+def threshold(known: Circumstances) -> float:
     return 1 / float(known.settings.get("sensitivity", 1))
 
 

@@ -1,7 +1,7 @@
 """One alarm, laid out to answer "why was this raised?"."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -11,10 +11,11 @@ from rich.padding import Padding
 
 from sinks import meanings
 from sinks.formats import Format, alarm_record, plain
-from sinks.records import Alarm, Signal
+from sinks.records import Alarm, Signal, WindowRow
 from sinks.sql.queries import Bucket
 from sinks.terminal import band, clock, inert, number, pairs, print_records, show, table
 from sinks.times import format_duration, parse_duration
+from sinks.window_tables import window_record, window_sections
 
 _MAIN_SETTINGS = ("topic", "by", "where", "bucket", "lateness", "min_coverage", "max_silence")
 _METRICS_SHOWN = 2  # More would not fit 80 columns.
@@ -22,24 +23,33 @@ _UNSET: tuple[object, ...] = (None, 0, "0s", {})
 
 
 def print_explanation(
-    alarm: Alarm, buckets: Sequence[Bucket], settings: Mapping[str, Any], format: Format
+    alarm: Alarm,
+    buckets: Sequence[Bucket],
+    windows: Sequence[WindowRow],
+    settings: Mapping[str, Any],
+    format: Format,
 ) -> None:
     if format != Format.TABLE:
         record = alarm_record(alarm) | {
             "methods": {s.method: meanings.METHODS.get(s.method) for s in alarm.signals},
             "buckets": [plain(asdict(bucket)) for bucket in buckets],
+            "windows": list(map(window_record, windows)),
             "settings": dict(settings),
         }
         print_records(list(record), [record], format)
         return
-    metrics = _metrics(alarm, buckets)
-    width = parse_duration(settings.get("bucket", "0"))
-    sections = {
-        "Timeline (UTC)": [pairs(_timeline(alarm))],
-        "Signals": _signals(alarm.signals),
-        "Nearby buckets": [_buckets(buckets, metrics, width)],
-        f"Settings {alarm.config_hash}": [pairs(_settings(settings, metrics))],
-    }
+    watch = meanings.WATCHES.get(alarm.kind)
+    metrics = [] if watch else _metrics(alarm, buckets)
+    sections: dict[str, Iterable[RenderableType]] = {"Timeline (UTC)": [pairs(_timeline(alarm))]}
+    if alarm.kind == "ANOMALY" and len({signal.metric for signal in alarm.signals}) > 1:
+        sections["Metrics: the one that weighed most, then by score"] = [_ranking(alarm)]
+    sections["Signals"] = _signals(alarm)
+    if watch:
+        sections |= window_sections(alarm, windows)
+    elif settings.get("metrics") != {}:
+        width = parse_duration(settings.get("bucket", "0"))
+        sections["Nearby buckets"] = [_buckets(buckets, metrics, width)]
+    sections[f"Settings {alarm.config_hash}"] = [pairs(_settings(settings, metrics, watch))]
     parts: list[RenderableType] = [inert(alarm.summary, "bold"), "", pairs(_facts(alarm))]
     for title, body in sections.items():
         parts += ["", inert(title, "bold"), *(Padding.indent(part, 2) for part in body)]
@@ -74,10 +84,24 @@ def _timeline(alarm: Alarm) -> Iterator[tuple[str, str]]:
         yield "as", f"{alarm.resolution}: {meaning}" if meaning else str(alarm.resolution)
 
 
-def _signals(signals: Sequence[Signal]) -> Iterator[RenderableType]:
+def _ranking(alarm: Alarm) -> RenderableType:
+    by_metric: dict[str | None, list[Signal]] = {}
+    for signal in sorted(alarm.signals, key=lambda it: (it.metric != alarm.metric, -it.score)):
+        by_metric.setdefault(signal.metric, []).append(signal)
+    rows = (
+        [
+            *(metric or "-", f"{own[0].score:.2f}", str(len({signal.method for signal in own}))),
+            *(number(own[0].observed), number(own[0].expected)),
+        ]
+        for metric, own in by_metric.items()
+    )
+    return table(["metric"], ["score", "methods", "observed", "expected"], rows)
+
+
+def _signals(alarm: Alarm) -> Iterator[RenderableType]:
     """The strongest signal of each method on each metric."""
     peaks: dict[tuple[str, str | None], Signal] = {}
-    for signal in sorted(signals, key=lambda signal: -signal.score):
+    for signal in sorted(alarm.signals, key=lambda signal: -signal.score):
         peaks.setdefault((signal.method, signal.metric), signal)
     rows = (
         [
@@ -90,7 +114,7 @@ def _signals(signals: Sequence[Signal]) -> Iterator[RenderableType]:
     yield NewLine()
     methods = dict.fromkeys(method for method, _ in peaks)
     yield pairs((name, meanings.METHODS[name]) for name in methods if name in meanings.METHODS)
-    if methods.keys() - {"SILENCE"}:
+    if alarm.kind == "ANOMALY":
         yield from (NewLine(), inert(meanings.SCORES, "dim"))
 
 
@@ -125,16 +149,19 @@ def _buckets(buckets: Sequence[Bucket], metrics: list[str], width: int) -> Rende
     return table(["start"], [lead, "expected", "score", *others, "events", "coverage"], rows)
 
 
-def _settings(settings: Mapping[str, Any], metrics: list[str]) -> Iterator[tuple[str, str]]:
+def _settings(
+    settings: Mapping[str, Any], metrics: list[str], watch: str | None
+) -> Iterator[tuple[str, str]]:
     def text(value: Any) -> str:
         return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
     for name in (*_MAIN_SETTINGS, "sensitivity", "learners"):
         if value := settings.get(name):
             yield name, text(value)
-    for name in metrics:
-        if rules := settings.get("metrics", {}).get(name):
+    sections = {f"metric {name}": settings.get("metrics", {}).get(name) for name in metrics}
+    for name, rules in (sections | {watch: settings.get(watch)} if watch else sections).items():
+        if rules:
             said = (
                 f"{rule}: {text(value)}" for rule, value in rules.items() if value not in _UNSET
             )
-            yield f"metric {name}", ", ".join(said)
+            yield name, ", ".join(said)

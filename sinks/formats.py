@@ -13,7 +13,7 @@ from sinks.records import Alarm
 from sinks.times import format_time
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
-_TIMES = {"started_at", "raised_at", "ended_at", "bucket_start"}
+_TIMES = {"started_at", "raised_at", "ended_at", "bucket_start", "window_start", "window_end"}
 
 
 class Format(StrEnum):

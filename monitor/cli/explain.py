@@ -2,7 +2,8 @@
 
 from collections.abc import Collection
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import unquote
 from zoneinfo import ZoneInfo
 
 import typer
@@ -32,7 +33,7 @@ def explain(
     ] = None,
     monitor: MonitorOption = None,
     metric: Annotated[
-        str | None, typer.Option("--metric", metavar="NAME", help="Only this metric.")
+        str | None, typer.Option("--metric", metavar="NAME", help="Only this metric or field.")
     ] = None,
     db: DbOption = DEFAULT_DB,
     format: FormatOption = Format.TABLE,
@@ -41,14 +42,15 @@ def explain(
     from sinks.answer_sheet import print_answers
     from sinks.explanation import print_explanation
     from sinks.sql.database import Database
-    from sinks.sql.queries import buckets_near, find_alarm, settings_by_hash
+    from sinks.sql.queries import buckets_near, find_alarm, settings_by_hash, windows_near
 
     if alarm_id is not None and (series, at, monitor, metric) == (None,) * 4:
         with Database.open(db or DEFAULT_DB, create=False) as database:
             alarm = find_alarm(database, alarm_id)
             settings = settings_by_hash(database, alarm.config_hash)
             buckets = buckets_near(database, alarm, settings)
-        print_explanation(alarm, buckets, settings, format)
+            windows = windows_near(database, alarm, settings)
+        print_explanation(alarm, buckets, windows, settings, format)
     elif alarm_id is None and series is not None and at is not None:
         moment = _moment(at)
         with Database.open(db or DEFAULT_DB, create=False) as database:
@@ -75,10 +77,11 @@ def _ask(
     database: "Database", series: str, moment: datetime, monitor: str | None, metric: str | None
 ) -> list["Sheet"]:
     """Every monitor that has the series answers."""
-    from monitor.engine.grid import Grid
     from sinks.answers import answer
     from sinks.sql.circumstances import circumstances, series_names
     from sinks.sql.queries import monitor_settings
+    from sinks.sql.window_log import series_windows
+    from sinks.window_answers import window_answers
 
     stored = monitor_settings(database)
     if monitor is not None and monitor not in stored:
@@ -87,18 +90,48 @@ def _ask(
     homes = {name: asked[name] for name, _ in series_names(database, series) if name in asked}
     if not homes:
         raise _unknown("series", series, [s for home, s in series_names(database) if home in asked])
-    sheets = []
+    sheets, subjects = [], list[str]()
     for name, settings in homes.items():
-        if metrics := sorted(own for own in settings["metrics"] if metric in (None, own)):
-            zone = settings.get("timezone", "UTC")
-            time = from_datetime(moment.replace(tzinfo=moment.tzinfo or ZoneInfo(zone)))
-            grid = Grid(parse_duration(settings["bucket"]), zone)
-            span = grid.start_of(grid.bucket_of(time)), grid.end_after(time)
-            known = circumstances(database, name, settings, series, *span)
-            sheets.append((known, [answer(known, own) for own in metrics]))
+        zone = settings.get("timezone", "UTC")
+        time = from_datetime(moment.replace(tzinfo=moment.tzinfo or ZoneInfo(zone)))
+        span = _span(time, settings["bucket"], zone)
+        known = circumstances(database, name, settings, series, *span)
+        metrics, watches = _watched(settings, series)
+        answers = [answer(known, own) for own in metrics]
+        for watch in watches:
+            rows = series_windows(database, name, series, time, time + 1, watch)
+            span = _span(time, settings[watch]["window"], zone)
+            answers += window_answers(known, watch, span, rows)
+        subjects += (own.metric for own in answers)
+        if chosen := [own for own in answers if _is_about(own.metric, metric, metrics)]:
+            sheets.append((known, chosen))
     if not sheets:
-        raise _unknown("metric", metric or "", [m for s in homes.values() for m in s["metrics"]])
+        raise _unknown("metric", metric or "", subjects)
     return sheets
+
+
+def _span(time: int, width: str, zone: str) -> tuple[int, int]:
+    from monitor.engine.grid import Grid
+
+    grid = Grid(parse_duration(width), zone)
+    return grid.start_of(grid.bucket_of(time)), grid.end_after(time)
+
+
+def _watched(settings: dict[str, Any], series: str) -> tuple[list[str], list[str]]:
+    """The series' metrics and window watches. A source of relations is a series of its own."""
+    fields = {unquote(pair.partition("=")[0]) for pair in series.split(",") if "=" in pair}
+    is_source = settings.get("relations", {}).get("source") in fields
+    watches = ["relations"] if is_source else []
+    if is_source and fields != set(settings.get("by", ())):
+        return [], watches
+    return sorted(settings["metrics"]), [
+        it for it in ("drift", "model") if it in settings
+    ] + watches
+
+
+def _is_about(subject: str, asked: str | None, metrics: Collection[str]) -> bool:
+    """The field that drifts, "drift.amount", answers to "drift" and to "amount" too."""
+    return asked in (None, subject) or (subject not in metrics and asked in subject.split(".", 1))
 
 
 def _unknown(what: str, name: str, choices: Collection[str]) -> InputError:

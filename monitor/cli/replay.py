@@ -104,6 +104,11 @@ def run_jobs(jobs: Sequence["Job"], db: str | None) -> list["Replayed"]:
                 f"{result.monitor.name}: {describe_totals(result.totals)}. "
                 f"The first not counted: {reject.position}: {reject.reason}"
             )
+        if (model := result.monitor.model) and not result.has_labels:
+            say(
+                f"{result.monitor.name}: no prediction was joined with a label. If there are "
+                f'labels, check model.label ("{model.label}") and model.id ("{model.id}").'
+            )
     totals = sum((result.totals for result in results), Counter[str]())
     series, alarms = (sum(len(r.spans) for r in results), sum(len(r.alarms) for r in results))
     found = f"{alarms:,} alarm{'s' * (alarms != 1)}"

@@ -37,8 +37,13 @@ def tune(
     names = [job.monitor.name for job in jobs]
     if monitor is not None and monitor not in names:
         raise InputError(f'--monitor: none is named "{monitor}". {did_you_mean(monitor, names)}')
-    chosen = (job for job in jobs if monitor in (None, job.monitor.name))
-    print_tunings([_tuned(job, allowed) for job in chosen], format)
+    chosen = [job for job in jobs if monitor in (None, job.monitor.name)]
+    if bare := [f'"{job.monitor.name}"' for job in chosen if not job.monitor.metrics]:
+        said = f"Only metrics can be tuned, and there are none in {', '.join(bare)}."
+        if len(bare) == len(chosen):
+            raise InputError(f"{said} To try other settings, use `sapma compare`.")
+        say(said)
+    print_tunings([_tuned(job, allowed) for job in chosen if job.monitor.metrics], format)
 
 
 def _tuned(job: "Job", budget: "Budget") -> "Tuning":

@@ -36,13 +36,16 @@ class Outcome:
 
 
 def match(trial: Trial, episodes: Sequence[Episode]) -> Outcome:
-    """An alarm catches an incident if the bucket that triggered it holds a moment of it."""
-    times = [episode.raised_at for episode in episodes if episode.raised_at > trial.scored_from]
+    """An alarm catches an incident if its triggering bucket or window holds a moment of it."""
+    scored = [episode for episode in episodes if episode.raised_at > trial.scored_from]
+    times = [episode.raised_at for episode in scored]
+    reach = max((episode.reach for episode in scored), default=0)
     caught, missed, delays, explained = [], [], [], set[int]()
     for start, end, after, until in trial.targets:
         if end < trial.scored_from:
             continue
-        if hits := range(bisect_right(times, after), bisect_right(times, until)):
+        near = range(bisect_right(times, after), bisect_right(times, until + reach))
+        if hits := [at for at in near if times[at] <= until + scored[at].reach]:
             caught.append(start)
             delays.append(max(times[hits[0]] - start, 0))
             explained.update(hits)

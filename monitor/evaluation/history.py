@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from monitor.engine.grid import Grid
 from monitor.evaluation.tape import Tape
+from sinks.meanings import WATCHES
 from sinks.records import Alarm
 from sinks.times import parse_duration
 
@@ -20,11 +21,12 @@ class Episode(NamedTuple):
     started_at: int
     raised_at: int
     ended_at: int
+    reach: int = 0  # how much longer than a bucket the window was that triggered it
 
     @classmethod
-    def of(cls, alarm: Alarm) -> "Episode":
+    def of(cls, alarm: Alarm, reach: int = 0) -> "Episode":
         end = FOREVER if alarm.ended_at is None else alarm.ended_at
-        return cls(alarm.started_at, alarm.raised_at, max(end, alarm.raised_at))
+        return cls(alarm.started_at, alarm.raised_at, max(end, alarm.raised_at), reach)
 
 
 @dataclass
@@ -34,6 +36,7 @@ class History:
     timezone: str
     directions: Mapping[str, str]  # by metric
     tape: Tape
+    windows: Mapping[str, int] = field(default_factory=dict)  # their widths, by kind of alarm
     alarms: Sequence[Alarm] = ()
     # By series: its first bucket's start and its last one's end.
     spans: Mapping[str, tuple[int, int]] = field(default_factory=dict)
@@ -49,6 +52,11 @@ class History:
             Tape(
                 {name: metric["agg"] for name, metric in metrics}, settings.get("min_coverage", 0)
             ),
+            {
+                kind: parse_duration(settings[watch]["window"])
+                for kind, watch in WATCHES.items()
+                if watch in settings
+            },
         )
 
     def episodes(self, series: str) -> list[Episode]:
@@ -60,5 +68,6 @@ class History:
         found = defaultdict(list)
         for alarm in sorted(self.alarms, key=lambda alarm: alarm.raised_at):
             if alarm.kind != "NO_DATA":
-                found[alarm.series].append(Episode.of(alarm))
+                reach = max(self.windows.get(alarm.kind, 0) - self.grid.width, 0)
+                found[alarm.series].append(Episode.of(alarm, reach))
         return found

@@ -63,9 +63,14 @@ def _store(
 
 
 def _caveats(histories: Sequence[History], scores: Sequence[Score]) -> list[str]:
+    if bare := [history.monitor for history in histories if not history.directions]:
+        said = "have no buckets to judge, so only Sapma's event-level figures count"
+        return [f"With no metrics, baselines and point-level figures {said}: {', '.join(bare)}."]
     for history in histories:
+        earlier = max(history.windows.values(), default=0)  # A window may start before any event.
         for series, (start, _) in history.spans.items():
-            if start not in history.tape.starts(series)[:1]:
+            kept = history.tape.starts(series)
+            if kept[0] > start + earlier if len(kept) else not earlier:
                 return [
                     "Retention has deleted the oldest buckets. Sapma's event-level figures cover "
                     "all its alarms; point-level figures and baselines cover only what is left."

@@ -3,7 +3,7 @@
 from monitor.evaluation.history import History
 from sinks.sql.database import Database
 from sinks.sql.evaluations import retained_buckets
-from sinks.sql.queries import list_alarms, monitor_settings, series_spans
+from sinks.sql.queries import list_alarms, monitor_settings, series_spans, window_spans
 
 
 def stored_histories(db: str, only: str | None = None) -> list[History]:
@@ -17,6 +17,8 @@ def stored_histories(db: str, only: str | None = None) -> list[History]:
                 series: (first, history.grid.end_after(last))
                 for series, (first, last) in starts.get(monitor, {}).items()
             }
+            for series, (first, end) in window_spans(database, monitor).items():
+                spans[series] = min(spans[series][0], first), max(spans[series][1], end)
             if only not in (None, monitor):
                 continue
             history.alarms = list_alarms(database, monitor=monitor)

@@ -36,6 +36,7 @@ class Replayed:
     monitor: Monitor
     totals: Counter[str] = field(default_factory=Counter)
     first_reject: Reject | None = None
+    has_labels: bool = False  # whether any prediction was joined with one
     # By series: the start of its first bucket or window and the end of its last.
     spans: dict[str, tuple[int, int]] = field(default_factory=dict)
     _alarms: dict[str, Alarm] = field(default_factory=dict)
@@ -52,6 +53,7 @@ class Replayed:
             self._widen_spans(rows)
         for window in changes.windows:
             self._widen(window.series, window.start, window.end)
+            self.has_labels |= bool(window.findings.get("labelled"))
 
     def _widen_spans(self, rows: BucketRows) -> None:
         series, firsts, counts = np.unique(rows.series, return_index=True, return_counts=True)

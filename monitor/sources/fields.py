@@ -16,6 +16,10 @@ class FieldUse:
     optional: bool = False
     form: str | None = None  # of a field that a window section reads
 
+    @property
+    def needed_by_labels(self) -> bool:
+        return self.place in ("time", "model.id")
+
 
 def field_uses(monitor: Monitor) -> list[FieldUse]:
     uses = [FieldUse(monitor.time, "time"), *(FieldUse(field, "by") for field in monitor.by)]
@@ -43,7 +47,7 @@ def window_forms(monitor: Monitor) -> dict[str, set[str]]:
 
 
 def holds_only_labels(monitor: Monitor, names: Collection[str]) -> bool:
-    """Whether a table with these columns is one of a model's labels."""
+    """Whether records with these fields are a model's labels, with no predictions."""
     model = monitor.model
     return bool(
         model and matching_names(model.label, names) and not matching_names(model.prediction, names)

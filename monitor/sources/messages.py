@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from monitor.config.models import Monitor
 from monitor.sources.batch import Batch
-from monitor.sources.fields import FieldUse, describe_missing, field_uses
+from monitor.sources.fields import FieldUse, describe_missing, field_uses, holds_only_labels
 from monitor.sources.json_fields import FieldPicker, sample_fields
 from monitor.sources.projection import Projection, Records
 
@@ -40,6 +40,8 @@ def missing_fields(monitor: Monitor, payloads: Sequence[bytes | None]) -> list[s
         return []
     lack = f"none of {len(payloads):,} sampled events has"
     unseen = unseen_uses(monitor, [payloads])
+    if holds_only_labels(monitor, known):
+        unseen = [use for use in unseen if use.needed_by_labels]
     return [describe_missing(monitor, use, lack, known) for use in unseen if use.field not in known]
 
 

@@ -111,4 +111,4 @@ def _word_hashes(texts: list[str]) -> Ints:
     True
     """
     digests = map(blake2b.digest, map(partial(blake2b, digest_size=8), map(str.encode, texts)))
-    return np.frombuffer(b"".join(digests), ">i8") % 2**53
+    return np.frombuffer(b"".join(digests), ">i8").astype(np.int64) & (2**53 - 1)

@@ -26,6 +26,7 @@ class Circumstances(Struct, frozen=True, kw_only=True):
     closed_until: int | None
     series_began: int
     oldest_kept: int | None
+    oldest_window: int | None
     any_series_has_it: bool
     buckets: list[Bucket]  # this one of each metric; in a warm-up, those around it too
     alarms: list[Alarm]  # the series' and the stream's, nearby
@@ -54,6 +55,8 @@ def circumstances(
     homes = select(shard.id).where(shard.monitor == monitor)
     kept = select(func.min(times.start_ms)).where(times.shard_id.in_(homes))
     began = select(func.min(name.first_ms)).where(name.shard_id.in_(homes), name.name == series)
+    window = tables.windows.c
+    first_window = select(func.min(window.window_start)).where(window.shard_id.in_(homes))
     closed = select(func.min(shard.closed_until)).where(shard.monitor == monitor)
     written_by = select(writer.written_by).where(writer.name == monitor)
     margin = _ALARMS_WITHIN * (end - start)
@@ -68,6 +71,7 @@ def circumstances(
             closed_until=connection.scalar(closed),
             series_began=connection.execute(began).scalar_one(),
             oldest_kept=connection.scalar(kept),
+            oldest_window=connection.scalar(first_window),
             any_series_has_it=connection.scalar(kept.where(times.start_ms == start)) is not None,
             buckets=buckets,
             alarms=read_alarms(

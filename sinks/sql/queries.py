@@ -7,14 +7,18 @@ from msgspec import Struct
 from sqlalchemy import ColumnElement, Double, and_, case, cast, func, or_, select
 
 from sinks.errors import StoreError
-from sinks.records import Alarm, Verdict
+from sinks.meanings import WATCHES
+from sinks.records import Alarm, Verdict, WindowRow
 from sinks.sql import tables
 from sinks.sql.alarms import read_alarms
 from sinks.sql.columns import storable
 from sinks.sql.database import Database
+from sinks.sql.window_log import series_windows
 from sinks.times import parse_duration
 
 _NEARBY = 5  # buckets on each side
+_NEARBY_WINDOWS = 2
+_END_OF_TIME = 10**13  # past any event's time
 
 
 class Bucket(Struct, frozen=True):
@@ -123,6 +127,29 @@ def buckets_near(database: Database, alarm: Alarm, settings: dict[str, Any]) -> 
         span = moment - margin, moment + margin
         found |= dict.fromkeys(series_buckets(database, alarm.monitor, alarm.series, *span))
     return list(found)
+
+
+def windows_near(database: Database, alarm: Alarm, settings: dict[str, Any]) -> list[WindowRow]:
+    """The windows of a DRIFT, RELATION or MODEL alarm, and a few on each side."""
+    if (watch := WATCHES.get(alarm.kind)) is None:
+        return []
+    margin = _NEARBY_WINDOWS * parse_duration(settings.get(watch, {}).get("window", "0"))
+    end = _END_OF_TIME if alarm.ended_at is None else alarm.ended_at + margin
+    start = alarm.started_at - margin
+    return series_windows(database, alarm.monitor, alarm.series, start, end, watch)
+
+
+def window_spans(database: Database, monitor: str) -> dict[str, tuple[int, int]]:
+    """For each series, the start of its first retained window and the end of its last."""
+    name, window = tables.series_names.c, tables.windows.c
+    query = (
+        select(name.name, func.min(window.window_start), func.max(window.window_end))
+        .where(tables.shards.c.monitor == monitor, name.shard_id == tables.shards.c.id)
+        .where(window.shard_id == name.shard_id, window.series_id == name.id)
+        .group_by(name.name)
+    )
+    with database.reading() as connection:
+        return {series: (start, end) for series, start, end in connection.execute(query)}
 
 
 def series_spans(database: Database) -> dict[str, dict[str, tuple[int, int]]]:

@@ -64,7 +64,7 @@ def test_processes_that_start_at_once_all_succeed_and_later_ones_skip_alembic(da
 def test_a_migration_that_fails_leaves_no_table_behind(database_url):
     with Database.open(database_url) as database:
         with database.writing() as connection:
-            for view in ("open_alarms", "alarms", "buckets", "ingest_totals"):
+            for view in sorted(inspect(connection).get_view_names(), reverse=True):
                 connection.execute(text(f"drop view {view}"))
             for name in (metadata.tables.keys() - {"incidents"}) | {schema.VERSION_TABLE}:
                 connection.execute(text(f"drop table {name}"))

@@ -11,14 +11,15 @@ from sinks.records import Changes, Reject
 from sinks.sql import shards
 from sinks.sql.queries import list_alarms, series_buckets
 from sinks.sql.shards import claim
-from tests.sinks.samples import SETTINGS, alarm, at, buckets, rows
+from tests.sinks.samples import SETTINGS, alarm, at, buckets, rows, window
 
-PUBLIC = ("alarms", "signals", "buckets", "rejects", "ingest_totals")
+PUBLIC = ("alarms", "signals", "buckets", "rejects", "ingest_totals", "drift_windows")
 
 
 def everything():
     return Changes(
         buckets=[buckets(range(3))],
+        windows=[window()],
         alarms={"a1": alarm()},
         rejects=[Reject("orders[0]@7", "not JSON", "{")],
         totals={"accepted": 3, "invalid": 1},
@@ -69,7 +70,7 @@ def test_a_piece_of_state_can_be_replaced_or_deleted(shard):
 def test_a_commit_that_fails_stores_nothing(database, shard):
     with connection_lost(database, committed=False):
         shard.commit(everything())
-    assert counts(database) == [0] * 5
+    assert counts(database) == [0] * 6
     assert (shard.offsets, shard.load_state()) == ({}, {})
 
 
@@ -79,7 +80,7 @@ def test_a_retry_stores_once_whether_or_not_the_first_try_did(database, shard, c
         shard.commit(everything())
     shard.commit(everything())
     shard.commit(Changes(buckets=[buckets([3])], totals={"accepted": 1}))
-    assert counts(database) == [1, 2, 4, 1, 2]
+    assert counts(database) == [1, 2, 4, 1, 2, 1]
     assert rows(database, "select sum(events) from ingest_totals") == [(5,)]
     assert rows(database, "select revision from alarms") == [(1,)]
 
@@ -90,7 +91,7 @@ def test_a_former_owner_can_neither_commit_nor_prune(database, shard):
         shard.commit(everything())
     with pytest.raises(Fenced):
         shard.prune(at(100))
-    assert counts(database) == [0, 0, 1, 0, 0]
+    assert counts(database) == [0, 0, 1, 0, 0, 0]
 
 
 def test_shards_of_a_monitor_keep_their_own_position_and_share_totals(database, shard):

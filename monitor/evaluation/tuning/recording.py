@@ -78,7 +78,8 @@ def record(monitor: Monitor, batches: Iterable[Batch], tell: Callable[[str], Non
     # No method bears on buckets or on NO_DATA, so this pass runs none.
     idle = {name: own.model_copy(update={"methods": []}) for name, own in monitor.metrics.items()}
     tape, result = _Tape(), Replayed(monitor)
-    engine = Engine(monitor.model_copy(update={"metrics": idle}), tape.note)
+    untuned = {"metrics": idle, "drift": None, "relations": None}
+    engine = Engine(monitor.model_copy(update=untuned), tape.note)
     engine.watermarks.expect([0])
     for batch in batches:
         result.note(take_in(engine, 0, batch))

@@ -58,7 +58,7 @@ class EventFile(ABC):
                 )
             if matches:
                 columns[use.field] = matches[0]
-            elif not use.optional and (not only_labels or use.place in ("time", "model.id")):
+            elif not use.optional and (not only_labels or use.needed_by_labels):
                 lack = describe_missing(monitor, use, "there is no column", names)
                 raise InputError(f"{self.path}: {lack}")
         return columns

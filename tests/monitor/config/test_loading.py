@@ -35,7 +35,7 @@ def test_an_unknown_key_names_its_place_and_the_nearest_key(refusal):
     [
         ("", '"monitors" list'),
         ("monitors: []", "monitors: give at least one"),
-        ("monitors: [{name: m}]", "monitors[0].metrics: this is required"),
+        ("monitors: [{name: m}]", "monitors[0]: give it something to watch"),
         (MONITORS.replace("count", "meen"), 'Did you mean "mean"?'),
         (MONITORS.replace("count", "p95"), 'needs a "field"'),
         (MONITORS.replace("count", "share"), 'takes "when"'),
