@@ -30,7 +30,7 @@ class Targets(Struct):
 
 
 def targets_by_series(part: Part) -> Iterator[tuple[str, Targets]]:
-    ends: Ints = np.searchsorted(part["edge_sources"], part["sources"], "right")
+    ends = part["edge_sources"].searchsorted(part["sources"], "right")
     rows = np.c_[part["sources"], part["events"], np.r_[0, ends[:-1]], ends]
     for source, events, start, end in rows.tolist():
         # Copies, or one remembered source would keep its whole window in memory.

@@ -74,14 +74,14 @@ class RelationWatch(Watch):
         self, series: str, targets: Targets, window: Window, local_time: int
     ) -> dict[str, Any]:
         if window.coverage < self.monitor.min_coverage:
-            return {}
+            return {"verdict": "not_covered"}
         source, subject = self._sources[series], Subject("RELATION", series)
         previous, source.previous = source.previous, targets
         if previous is None:
-            return {}
+            return {"verdict": "warming_up"}
         overlap, threshold = Overlap(previous, targets), 1 / self.monitor.sensitivity
         assessment = source.churn.assess(overlap, local_time, self.grid.width)
-        findings = overlap.findings()
+        findings = overlap.findings() | {"verdict": "warming_up"}
         if len(source.churn.history) >= warm_up(self.grid.width):
             is_changed = assessment.score >= threshold
             findings |= {

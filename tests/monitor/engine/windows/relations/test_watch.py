@@ -60,7 +60,10 @@ def test_the_first_day_has_similarities_but_no_verdict():
     driver = run(hours([USUAL] * 10 + [MOVED] * 17))
     rows = by_hour(driver)
     assert (rows[0].findings["jaccard"], rows[10].findings["jaccard"]) == (None, 0.25)
-    assert [hour for hour, row in rows.items() if row.findings["verdict"]] == [25, 26]
+    assert [hour for hour, row in rows.items() if row.findings["verdict"] != "warming_up"] == [
+        25,
+        26,
+    ]
     assert not changes(driver)
 
 
@@ -127,7 +130,7 @@ def test_a_poorly_covered_window_gives_no_verdict_and_teaches_nothing():
     calls = hours([USUAL] * 30 + [MOVED] + [USUAL] * 2)
     driver = run(calls[~calls.minute.between(30.5 * 60, 31 * 60, inclusive="left")])
     rows = by_hour(driver)
-    assert (rows[30].events, set(rows[30].findings.values())) == (60, {None})
+    assert (rows[30].events, set(rows[30].findings.values())) == (60, {"not_covered", None})
     assert rows[31].findings["jaccard"] == 1
     assert not changes(driver)
 
