@@ -92,7 +92,9 @@ class RelationWatch(Watch):
             is_back = False
             if source.before_alarm:
                 since = Overlap(source.before_alarm, targets)
-                is_back = source.churn.assess(since, local_time, self.grid.width).score < threshold
+                score = source.churn.assess(since, local_time, self.grid.width).score
+                # A few events score low against anything, so they must also be nearer the old.
+                is_back = score < threshold and since.jaccard > overlap.jaccard
             if is_changed and not is_back:
                 source.before_alarm = source.before_alarm or previous
                 finding = self._finding(series, window, overlap, findings)

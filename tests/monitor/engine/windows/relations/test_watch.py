@@ -56,6 +56,11 @@ def test_targets_that_come_back_are_new_in_that_window_and_the_alarm_has_recover
     assert by_hour(driver)[31].findings["new"] == 6
 
 
+def test_a_quiet_window_after_a_change_is_not_a_recovery():
+    driver = run(with_heartbeat(hours([USUAL] * 30 + [MOVED, [14]])))
+    assert story(driver) == [(30, "new_normal", 32)]
+
+
 def test_the_first_day_has_similarities_but_no_verdict():
     driver = run(hours([USUAL] * 10 + [MOVED] * 17))
     rows = by_hour(driver)
