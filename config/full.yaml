@@ -1,4 +1,5 @@
-# Every option of a monitor. Only "name" and "metrics" are required, and "topic" to use Kafka.
+# Every option of a monitor. It needs a "name", a "topic" to use Kafka, and something to watch:
+# "metrics", "drift", "relations" or "model".
 # A duration is a number and a unit (ms, s, m, h, d, w), such as 30s or 1h30m.
 
 monitors:
@@ -27,12 +28,12 @@ monitors:
     max_silence: 2m                   # a longer silence is missing data, not zero; default learned
     min_coverage: 0.9                 # counts and sums need this much of a bucket; default 0.8
 
-    retention: 14d                    # how long the daemon keeps buckets and rejects; default 35d
+    retention: 14d                    # how long the daemon keeps buckets and windows; default 35d
 
     sensitivity: 0.8                  # higher gives more alarms; default 1. See `sapma tune`.
 
     # River's online learners, beside the built-in detectors. They are heavy; default none.
-    learners: [HALF_SPACE_TREES, ADWIN, HOLT_WINTERS]
+    learners: [HALF_SPACE_TREES, ADWIN, HOLT_WINTERS, ONE_CLASS_SVM, CLUSTER_DISTANCE]
 
     metrics:
       requests: {agg: count}
@@ -58,3 +59,32 @@ monitors:
       errors: {agg: share, when: {status: {gte: 500}}}  # the share of events that match
       customers: {agg: distinct, field: customer.id}
       retries: {agg: increase, field: retries_total}    # of a cumulative counter, which may reset
+
+    drift:                            # see docs/drift.md
+      fields: [amount, country, status]
+      categorical: [status]           # those whose numbers are only codes
+      window: 2h                      # whole buckets; default 1h
+      max_series: 200                 # the series whose drift is judged; default 1000
+      reference:                      # default: the stream's own past
+        start: 2026-03-02             # a fixed period,
+        end: 2026-03-09
+        # file: training.csv          # or else a file
+
+    relations:                        # see docs/relations.md
+      source: service                 # each value is one series
+      target: peer
+      window: 1h
+
+    model:                            # see docs/models.md
+      id: request_id                  # joins a prediction with its label
+      prediction: fraud_score
+      label: outcome
+      label_topic: checkout-outcomes  # if labels do not come on the monitor's topic
+      label_wait: 14d                 # how long a prediction waits for its label; default 7d
+      max_pending: 100000             # if more wait, ids are sampled; default 500000
+      window: 6h
+      task: binary                    # or multiclass, regression; default binary
+      positive: [fraud, chargeback]   # binary only; default 1, true and yes
+      negative: [settled]             # binary only; default 0, false and no
+      threshold: 0.7                  # binary only: the least positive score; default 0.5
+      # confidence: probability       # multiclass only: of the predicted class

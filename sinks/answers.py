@@ -68,7 +68,7 @@ def _alarm_over(known: Circumstances, metric: str, bucket: Bucket | None) -> Ala
     for alarm in known.alarms:
         if alarm.series == known.series and _spans(alarm, known.start):
             if alarm.kind == "NO_DATA":
-                if bucket is None:
+                if bucket is None and not alarm.metric:  # With one, it is about labels.
                     return alarm
             elif alarm.kind in meanings.WATCHES:
                 continue
@@ -102,7 +102,7 @@ def _absent(known: Circumstances, alarm: Alarm | None) -> tuple[str, str, Alarm 
         return "not_closed", f"The replayed events end before it, by {until} UTC.", None
     outages = (a for a in known.alarms if (a.kind, a.series) == ("NO_DATA", known.monitor))
     for outage in outages:
-        if _spans(outage, known.start) and not known.any_series_has_it:
+        if _spans(outage, known.start) and not (outage.metric or known.any_series_has_it):
             said = "The stream was silent, which is missing data and not a drop. See alarm"
             return "stream_silent", f"{said} {outage.id[:SHORT_ID]}.", outage
     if not closed:

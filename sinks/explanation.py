@@ -19,7 +19,7 @@ from sinks.window_tables import window_record, window_sections
 
 _MAIN_SETTINGS = ("topic", "by", "where", "bucket", "lateness", "min_coverage", "max_silence")
 _METRICS_SHOWN = 2  # More would not fit 80 columns.
-_UNSET: tuple[object, ...] = (None, 0, "0s", {})
+_UNSET: tuple[object, ...] = (None, 0, "0s", {}, [])
 
 
 def print_explanation(
@@ -67,7 +67,8 @@ def _facts(alarm: Alarm) -> Iterator[tuple[str, str]]:
     if alarm.expected is not None:
         yield "expected", number(alarm.expected)
     yield "score", f"{alarm.score:.2f}, secondary {alarm.secondary_score:.2f}"
-    yield "evidence", f"signals: {alarm.evidence_count:,}; events in its buckets: {alarm.events:,}"
+    spans = "windows" if alarm.kind in meanings.WATCHES else "buckets"
+    yield "evidence", f"signals: {alarm.evidence_count:,}; events in its {spans}: {alarm.events:,}"
 
 
 def _timeline(alarm: Alarm) -> Iterator[tuple[str, str]]:
@@ -121,6 +122,8 @@ def _signals(alarm: Alarm) -> Iterator[RenderableType]:
 def _metrics(alarm: Alarm, buckets: Sequence[Bucket]) -> list[str]:
     """The few metrics that matter most to the alarm."""
     strongest = sorted(alarm.signals, key=lambda signal: -signal.score)
+    if alarm.kind == "NO_DATA" and alarm.metric:  # It names a model's label, which has no buckets.
+        return list(dict.fromkeys(bucket.metric for bucket in buckets))[:_METRICS_SHOWN]
     ranked = [alarm.metric, *(s.metric for s in strongest), *(b.metric for b in buckets)]
     return [name for name in dict.fromkeys(ranked) if name][:_METRICS_SHOWN]
 

@@ -18,6 +18,12 @@ METHODS = {
     "BROKEN_CORRELATION": "The value was far from what the series' other metrics implied.",
     "ONE_CLASS_SVM": "The metrics together fell outside the boundary learned around usual ones.",
     "CLUSTER_DISTANCE": "The metrics together were far from every cluster of earlier buckets.",
+    "CENTRE_SHIFT": "The field's values were higher or lower than in the reference.",
+    "SPREAD_CHANGE": "The field's values were more or less spread out than in the reference.",
+    "SHAPE_CHANGE": "Some range of the field's values held another share than in the reference.",
+    "CATEGORY_SHARE": "Some category held another share of the events than in the reference.",
+    "NULL_SHARE": "The field was absent more or less often than in the reference.",
+    "JACCARD": "The source's targets overlapped less than usual with its previous window's.",
     "QUALITY_FALL": "The model's loss rose by enough to matter, and by more than chance.",
     "MISSING_LABELS": "Predictions have waited for their labels for longer than is usual.",
     "SILENCE": "No events came for longer than is usual here.",
@@ -26,7 +32,18 @@ METHODS = {
 # The section of the config that raises each kind of alarm from whole windows.
 WATCHES = {"DRIFT": "drift", "RELATION": "relations", "MODEL": "model"}
 
-WINDOW_VERDICTS: dict[str, str] = {}
+WINDOW_VERDICTS = {
+    "not_covered": "The stream was observed for less of the window than min_coverage asks.",
+    "too_few": "There were too few events to judge by.",
+    "over_limit": "The series was beyond max_series, so it was not judged.",
+    "warming_up": "The series had too little history to compare with.",
+    "no_reference": "The reference holds too few events of this series.",
+    "no_labels": "No prediction was joined with a label, so its quality can only be estimated.",
+    "stable": "Any change was too small to matter, or within chance.",
+    "drift": "The field's distribution was unlike the reference.",
+    "changed": "Its targets changed more than they usually do.",
+    "worse": "The model was doing worse than usual.",
+}
 
 RESOLUTIONS = {
     "recovered": "things returned to usual",

@@ -24,7 +24,7 @@ def window_answers(
         ]
     answers = []
     for row in sorted(rows, key=lambda row: -row.findings.get("score", -1)):
-        alarm, verdict = _alarm_over(known, row), row.findings.get("verdict", "unknown")
+        alarm, verdict = _alarm_over(known, row), _verdict(known, row)
         said = [fired(alarm, row.start)[1]] if alarm else []
         said += [meanings.WINDOW_VERDICTS.get(verdict, ""), _figures(row)]
         answers.append(
@@ -40,6 +40,11 @@ def window_answers(
             )
         )
     return answers
+
+
+def _verdict(known: Circumstances, row: WindowRow) -> str:
+    is_covered = row.coverage >= known.settings.get("min_coverage", 0)
+    return str(row.findings.get("verdict", "warming_up" if is_covered else "not_covered"))
 
 
 def _alarm_over(known: Circumstances, row: WindowRow) -> Alarm | None:
@@ -73,4 +78,4 @@ def _absent(known: Circumstances, start: int, end: int) -> tuple[str, str]:
         return "not_closed", f"Its window is open until events pass {clock(end)} UTC."
     if not known.replayed and (known.oldest_window is None or start < known.oldest_window):
         return "pruned", f"The window was pruned: retention is {known.settings.get('retention')}."
-    return "no_events", "No window is stored: it held no event of this series, or awaits labels."
+    return "no_events", "No window is stored: it held no event of this series."

@@ -40,9 +40,10 @@ def evaluate_histories(
     return scores, [*warnings, *_caveats(chosen, scores)]
 
 
-def evaluate_stored(db: str, incidents: Path) -> None:
-    """Evaluate all the alarms in a database, store the result there and print its totals."""
-    scores, _ = evaluate_histories(stored_histories(db), incidents, Leeway(), store_in=db)
+def evaluate_stored(db: str, incidents: Path, monitor: str) -> None:
+    """Evaluate a monitor's stored alarms, store the result with them and print its totals."""
+    histories = stored_histories(db, monitor)
+    scores, _ = evaluate_histories(histories, incidents, Leeway(), store_in=db, monitor=monitor)
     show(events_table(scores))
 
 

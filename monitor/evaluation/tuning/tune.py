@@ -48,7 +48,7 @@ def tune(recording: Recording, budget: Budget, on_progress: Callable[[float], No
             figures |= {prefix + name: figure for name, figure in found.items()}
     notes = [*_notes(choice, allowed, ungoverned, fit)]
     if sections := monitor.sections():
-        notes.append(f"The budget leaves out the alarms of {' and '.join(sections)}.")
+        notes.append(f"The budget leaves out the alarms of these sections: {', '.join(sections)}.")
     if figures.get("later_per_week_low", 0) > budget.over(WEEK):
         notes.append(
             "The later part is over budget by more than chance: it holds more incidents, "

@@ -47,6 +47,13 @@ def test_programs_get_the_alarm_with_its_buckets_and_settings(command):
     assert row.keys() == record.keys()
 
 
+def test_an_anomaly_of_several_metrics_ranks_them(command):
+    scores = {"disk": 1.5, "latency": 2.0, "cpu": 3.0}
+    signals = tuple(Signal("ROBUST_DEVIATION", m, at(10), scores[m], 9.0, 1.0) for m in scores)
+    command.store(Changes(alarms={"a1": alarm(signals=signals)}))
+    assert "latency 2.00 1 9 1 cpu 3.00 1 9 1 disk 1.50" in words(command("explain", "a1"))
+
+
 def test_an_unknown_id_is_bad_input(command):
     command.store(Changes())
     assert "sapma alarms" in command("explain", "ff", exits=2).err

@@ -143,7 +143,7 @@ def test_a_daemons_buckets_may_be_pruned_or_still_open(command, ask):
         shard.prune(at(5))
         ask(2, "pruned", "retention is 5m", "latency", "region=eu")
         ask(10, "not_closed", "lateness (30s)", "latency", "region=eu")
-        shard.commit(Changes(alarms={"a1": alarm(kind="NO_DATA", series="shop")}))
+        shard.commit(Changes(alarms={"a1": alarm(kind="NO_DATA", metric=None, series="shop")}))
         ask(12, "stream_silent", "a1", "latency", "region=eu")
 
 

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,10 @@ def test_the_full_example_shows_every_option():
     assert monitor.model_fields_set == set(Monitor.model_fields)
     shown = {option for metric in monitor.metrics.values() for option in metric.model_fields_set}
     assert shown == set(Metric.model_fields)
+    # Options that rule each other out are shown as comments.
+    comments = set(re.findall(r"^ +# (\w+): ", (EXAMPLES / "full.yaml").read_text(), re.MULTILINE))
+    for section in (*monitor.sections().values(), monitor.drift.reference):
+        assert type(section).model_fields.keys() - section.model_fields_set <= comments
 
 
 @pytest.mark.parametrize("name", ["demo.yaml", "compose.yaml"])
