@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, FilePath, SecretStr
 
-from monitor.config.fields import Name, Section
+from monitor.config.fields import Duration, Name, Section
+from sinks.times import SECOND
 
 
 def _joined(servers: Any) -> Any:
@@ -48,6 +49,9 @@ class Kafka(Section):
     group: Name = Field("sapma", description="Each monitor joins the group GROUP.MONITOR.")
     start: Literal["earliest", "latest"] = Field(
         "earliest", description="Where a monitor with no stored offsets begins."
+    )
+    session_timeout: Duration = Field(
+        10 * SECOND, ge=SECOND, description="A worker that is silent for so long is replaced."
     )
     tls: Annotated[Tls | None, BeforeValidator(_switch)] = None
     sasl: Sasl | None = None

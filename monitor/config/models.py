@@ -120,6 +120,17 @@ class Monitor(Section):
                 )
         return self
 
+    @model_validator(mode="after")
+    def _can_be_partitioned(self) -> Self:
+        if self.partitioned_by_key and not self.by and (self.metrics or self.drift or self.model):
+            raise ValueError('"partitioned_by_key" needs "by": the fields that key the topic.')
+        if self.partitioned_by_key and self.model and self.model.label_topic:
+            raise ValueError(
+                'with "partitioned_by_key", a label must come in its prediction\'s partition. '
+                'Remove it, or "model.label_topic".'
+            )
+        return self
+
     def sections(self) -> dict[str, WindowSection]:
         sections = {"drift": self.drift, "relations": self.relations, "model": self.model}
         return {name: section for name, section in sections.items() if section}

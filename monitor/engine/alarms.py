@@ -30,8 +30,9 @@ def rounded(score: float) -> float:
 
 
 class AlarmWriter:
-    def __init__(self, monitor: Monitor) -> None:
+    def __init__(self, monitor: Monitor, partition: int | None = None) -> None:
         self._monitor = monitor
+        self._stream = "stream" if partition is None else f"partition {partition}"
         self.config_hash = monitor.config_hash()
 
     def anomaly(
@@ -82,10 +83,11 @@ class AlarmWriter:
         monitor, score = self._monitor.name, rounded(silence.score)
         length = format_duration(silence.length // SECOND * SECOND or silence.length)
         span = f"{'at least ' if silence.resumed_at is None else ''}{length}"
-        whose = f"{series} sent no events" if series else f"No events reached {monitor}"
+        stream = monitor if self._stream == "stream" else f"{self._stream} of {monitor}"
+        whose = f"{series} sent no events" if series else f"No events reached {stream}"
         others = " while the stream went on" if series else ""
         since = format_time(silence.since // SECOND * SECOND)
-        subject = "series" if series else "stream"
+        subject = "series" if series else self._stream
         return Alarm(
             id=alarm_id(monitor, series or monitor, "NO_DATA", subject, silence.started_at),
             monitor=monitor,

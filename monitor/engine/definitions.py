@@ -13,6 +13,7 @@ def stream_definition(monitor: Monitor) -> dict[str, str]:
         "by": sorted(set(monitor.by)),
         "where": settings["where"],
         "time": monitor.time,
+        "partitioned_by_key": monitor.partitioned_by_key,
         "timezone": monitor.timezone if monitor.bucket >= DAY else None,
     }
     return {name: _as_text(value) for name, value in defining.items()}

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from msgspec import convert
 from msgspec.structs import replace
-from numpy.typing import NDArray
 
 from monitor.config.models import Monitor
 from monitor.engine.aggregates import AGGREGATES
@@ -21,11 +20,12 @@ from monitor.engine.definitions import metric_definitions, stream_definition
 from monitor.engine.events import Events
 from monitor.engine.grid import Grid
 from monitor.engine.history import History
+from monitor.engine.holes import Holes
 from monitor.engine.open_buckets import OpenBuckets
 from monitor.engine.pieces import ChangedPieces, Pieces, pack, unpack
 from monitor.engine.series_watch import SeriesWatch, Tap
 from monitor.engine.silences import StreamSilence
-from monitor.engine.watermarks import NEVER, Watermarks
+from monitor.engine.watermarks import NEVER, Refused, Watermarks
 from monitor.engine.windows.watches import WindowWatches
 from monitor.errors import InputError
 from sinks.records import Alarm, BucketRows, Changes
@@ -37,35 +37,48 @@ _MANY_OPEN_ROWS = 500_000
 class Engine:
     """Each method that yields changes must be read to its end before the next call."""
 
-    def __init__(self, monitor: Monitor, tap: Tap | None = None) -> None:
+    def __init__(
+        self, monitor: Monitor, tap: Tap | None = None, partition: int | None = None
+    ) -> None:
+        """`partition` is given where one partition is a stream of its own."""
         self._monitor = monitor
         self._grid = grid = Grid(monitor.bucket, monitor.timezone)
         aggregates = {name: AGGREGATES[metric.agg] for name, metric in monitor.metrics.items()}
-        writer = AlarmWriter(monitor)
-        self.watermarks = Watermarks(monitor.lateness)
-        self._open = OpenBuckets(aggregates, grid.width)
+        writer = AlarmWriter(monitor, partition)
+        self.watermarks = Watermarks(monitor.lateness, grid.width)
+        self._open = OpenBuckets(aggregates, grid.width, monitor.max_series)
         self._coverage = Coverage(grid, monitor.max_silence)
+        self._holes = Holes(grid)
         self._silence = StreamSilence(writer, grid)
         self._series = SeriesWatch(monitor, aggregates, grid, writer, tap)
         self._windows = WindowWatches(monitor, grid)
         self._first_open = NEVER  # the bucket after the last closed one that held events
 
-    def add(self, partition: int, events: Events) -> NDArray[np.bool_]:
-        """Folds events into their buckets, except the late ones, which it marks."""
+    def add(self, partition: int, events: Events) -> Refused:
+        """Folds events into their buckets, except those that it marks as refused."""
         if not len(events):
-            return np.zeros(0, np.bool_)
-        watermarks = self.watermarks.advance(partition, events.times)
+            return Refused(events.selected, events.times, events.selected)
+        self._holes.end(partition, int(events.times[0]))
+        progress, too_far_ahead = self.watermarks.advance(partition, events.times)
+        watermarks = progress - self._monitor.lateness
         buckets = self._grid.buckets(events.times)
         late = (self._grid.starts(buckets + 1) <= watermarks) | (buckets < self._first_open)
-        if late.any():
-            events, buckets = events.take(~late), buckets[~late]
+        delays = np.maximum(progress, self._closed_until + self._monitor.lateness) - events.times
+        if (refused := late | too_far_ahead).any():
+            events, buckets = events.take(~refused), buckets[~refused]
         observations = events
         if model := self._monitor.model:  # A label on its own belongs to no series.
             labels = events.has(model.label) & ~events.has(model.prediction)
             observations = dataclasses.replace(events, selected=events.selected & ~labels)
         self._open.add(observations, buckets)
+        if self._open.is_flooded:
+            self._open.shed(self._series.known_keys)
         self._windows.add(events, observations)
-        return late
+        return Refused(late, delays, too_far_ahead & ~late)
+
+    def lose(self, partition: int, now: int) -> None:
+        """Records between the partition's last event and its next are gone for good."""
+        self._holes.begin(partition, self.watermarks.progress(partition), now)
 
     def running_ahead(self, partitions: Collection[int]) -> set[int]:
         """The partitions to stop reading for now, so that catching up takes bounded memory."""
@@ -102,6 +115,7 @@ class Engine:
             return
         closed = self._open.close_before(bucket)
         settled, gaps = self._coverage.settle(closed, final)
+        settled = self._holes.uncover(settled)
         self._first_open = int(settled.buckets[-1]) + 1
         yield _changed(self._silence.review(gaps, final))
         yield from self._series.close(closed, settled)
@@ -118,6 +132,7 @@ class Engine:
             "closed_until": self._closed_until,
             "watermarks": self.watermarks.checkpoint(),
             "coverage": self._coverage.checkpoint(),
+            "holes": self._holes.checkpoint(),
             "silence": self._silence.checkpoint(),
         }
         changed = self._open.checkpoint(self._first_open) | {"engine": pack(head)}
@@ -147,6 +162,7 @@ class Engine:
         self._first_open = head["first_open"]
         self.watermarks.restore(head["watermarks"])
         self._coverage.restore(head["coverage"])
+        self._holes.restore(head["holes"])
         self._silence.restore(head["silence"])
         before = head["metrics"]
         redefined = {name for name in metrics | before if metrics.get(name) != before.get(name)}

@@ -8,13 +8,14 @@ from monitor.config.models import Config
 from monitor.service.clock import Clock
 from monitor.service.worker import Worker
 from sinks.sql.database import Database
+from sinks.sql.sole_daemon import sole_daemon
 
 
 def run_daemon(config: Config, db: str, exit_at_end: bool) -> None:
     # Each record is an object, and collecting that often would cost a third of the time.
     gc.freeze()
     gc.set_threshold(200_000)
-    with Database.open(db) as database:
+    with Database.open(db) as database, sole_daemon(database):
         asyncio.run(run_workers(config, database, exit_at_end))
 
 

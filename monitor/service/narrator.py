@@ -26,13 +26,6 @@ class Narrator:
             "%s: reading %d partition(s), %s events behind.", self._monitor, partitions, f"{lag:,}"
         )
 
-    def lost_offsets(self, partition: int, wanted: int, first: int) -> None:
-        log.warning(
-            "%s: partition %d no longer has offset %d, through retention or a topic made anew. "
-            "Reading on from offset %d.",
-            *(self._monitor, partition, wanted, first),
-        )
-
     def committed(self, changes: Changes, lag: int) -> None:
         self._totals.update(changes.totals)
         if changes.rejects:

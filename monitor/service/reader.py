@@ -1,4 +1,4 @@
-"""Reads one monitor's topic. Where to read from is always the caller's word, never Kafka's."""
+"""Reads one monitor's topics. Where to read from is always the caller's word, never Kafka's."""
 
 import asyncio
 from collections.abc import Collection, Mapping
@@ -9,9 +9,12 @@ from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord
 from aiokafka.errors import KafkaError, NoOffsetForPartitionError, OffsetOutOfRangeError
 
 from monitor.config.kafka import Kafka
+from monitor.config.models import Monitor
 from monitor.errors import InputError, did_you_mean
-from monitor.service.assignor import WholeTopicAssignor
+from monitor.service.assignor import ShardAssignor
+from monitor.service.bookmarks import Extent
 from monitor.service.kafka_client import client_settings, unreachable
+from monitor.service.partitions import Partitions
 
 Offsets = dict[int, int]  # by partition
 _POLL_MS = 200
@@ -24,16 +27,17 @@ class MissingTopic(InputError):
 
 
 class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
-    def __init__(self, kafka: Kafka, monitor: str, topic: str) -> None:
-        self._kafka, self._monitor, self._topic = kafka, monitor, topic
+    def __init__(self, kafka: Kafka, monitor: Monitor) -> None:
+        self._kafka, self._monitor, self._names = kafka, monitor.name, Partitions(monitor)
         self.partitions: set[int] = set()
+        self.rebalances = 0
         self._is_started = self.is_standing_by = False
         self.needs_seek = False  # Until then, no record or position can be trusted.
         self._consumer = AIOKafkaConsumer(
             **client_settings(kafka),
             client_id="sapma",
-            group_id=f"{kafka.group}.{monitor}",
-            partition_assignment_strategy=(WholeTopicAssignor(),),
+            group_id=f"{kafka.group}.{monitor.name}",
+            partition_assignment_strategy=(ShardAssignor(monitor.partitioned_by_key),),
             enable_auto_commit=False,
             auto_offset_reset="none",
             isolation_level="read_committed",
@@ -42,6 +46,9 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
             fetch_max_wait_ms=_POLL_MS,
             max_partition_fetch_bytes=2 * 1024 * 1024,
             metadata_max_age_ms=30_000,
+            session_timeout_ms=kafka.session_timeout,
+            heartbeat_interval_ms=min(kafka.session_timeout // 4, 1000),
+            rebalance_timeout_ms=max(kafka.session_timeout, 10_000),
         )
 
     async def join(self) -> None:
@@ -53,13 +60,13 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
             topics = await self._consumer.topics()
         except KafkaError:
             raise unreachable(self._kafka) from None
-        if self._topic not in topics:
-            hint = did_you_mean(self._topic, sorted(topics)) if topics else "Create it first."
+        if missing := next((own for own in self._names.topics if own not in topics), None):
+            hint = did_you_mean(missing, sorted(topics)) if topics else "Create it first."
             raise MissingTopic(
-                f'monitor "{self._monitor}": Kafka has no topic "{self._topic}" '
+                f'monitor "{self._monitor}": Kafka has no topic "{missing}" '
                 f"that this client may see. {hint}"
             )
-        self._consumer.subscribe([self._topic], listener=self)
+        self._consumer.subscribe(self._names.topics, listener=self)
 
     async def leave(self) -> None:
         # In a task of its own, since `stop` can raise the cancellation of one of its fetches.
@@ -69,23 +76,43 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def on_partitions_revoked(self, revoked: Any) -> None:
         self.partitions, self.is_standing_by = set(), False
+        self.rebalances += 1
 
     def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
         # No await may come before the pause, or records from Kafka's own offsets slip through.
         self._consumer.pause(*assigned)
-        self.partitions, self.needs_seek = {place.partition for place in assigned}, True
+        self.partitions, self.needs_seek = {self._names.number(*at) for at in assigned}, True
+        self.rebalances += 1
         self.is_standing_by = not assigned
 
-    async def bounds(self) -> tuple[Offsets, Offsets]:
-        """Each partition's first offset, and the one after its last."""
+    async def extents(self) -> dict[int, Extent]:
         places = self._places(self.partitions)
         async with asyncio.timeout(_ANSWER_SECONDS):
             firsts = await self._consumer.beginning_offsets(places)
-            return _by_partition(firsts), _by_partition(await self._consumer.end_offsets(places))
+            ends = await self._consumer.end_offsets(places)
+        return self._numbered({place: Extent(firsts[place], ends[place]) for place in places})
+
+    async def first_records(
+        self, offsets: Mapping[int, int], extents: Mapping[int, Extent]
+    ) -> dict[int, ConsumerRecord]:
+        """The first record from each offset on, where there is one. Seek again afterwards."""
+        self.seek({at: offsets.get(at, extent.end) for at, extent in extents.items()})
+        self.needs_seek, wanted, found = True, set(offsets), dict[int, ConsumerRecord]()
+        while wanted:
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                places = self._places(wanted)
+                fetched = await self._consumer.getmany(*places, timeout_ms=_POLL_MS)
+                positions = await self.positions()
+            found |= {at: records[0] for at, records in self._numbered(fetched).items()}
+            wanted = {at for at in wanted & positions.keys() if positions[at] < extents[at].end}
+            wanted -= found.keys()
+            if not fetched:
+                await self.extents()  # It raises if the broker is lost.
+        return found
 
     def seek(self, offsets: Mapping[int, int]) -> None:
-        for place in self._places(self.partitions):
-            self._consumer.seek(place, offsets[place.partition])
+        for at, place in zip(sorted(offsets), self._places(offsets), strict=True):
+            self._consumer.seek(place, offsets[at])
             self._consumer.resume(place)
         self.needs_seek = False
 
@@ -94,7 +121,7 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
         try:
             async with asyncio.timeout(1):  # `getmany` has no limit while the group rebalances.
                 places = self._places(partitions)
-                return _by_partition(await self._consumer.getmany(*places, timeout_ms=_POLL_MS))
+                return self._numbered(await self._consumer.getmany(*places, timeout_ms=_POLL_MS))
         except TimeoutError:
             pass
         except (NoOffsetForPartitionError, OffsetOutOfRangeError):
@@ -105,12 +132,12 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
         """Ahead of the last record's offset where transaction markers follow it."""
         async with asyncio.timeout(_ANSWER_SECONDS):
             places = self._places(self.partitions)
-            return {place.partition: await self._consumer.position(place) for place in places}
+            return self._numbered({place: await self._consumer.position(place) for place in places})
 
     def _lag(self, positions: Mapping[int, int]) -> Offsets:
         """As of the last fetch. Records of a transaction that is still open count too."""
         places = self._consumer.assignment()
-        ends = {place.partition: self._consumer.highwater(place) for place in places}
+        ends = self._numbered({place: self._consumer.highwater(place) for place in places})
         return {at: max(0, (end or 0) - positions.get(at, 0)) for at, end in ends.items()}
 
     def total_lag(self, positions: Mapping[int, int]) -> int:
@@ -121,18 +148,17 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
         if not (likely := [at for at, lag in self._lag(positions).items() if not lag]):
             return set()
         async with asyncio.timeout(_ANSWER_SECONDS):
-            ends = _by_partition(await self._consumer.end_offsets(self._places(likely)))
+            ends = self._numbered(await self._consumer.end_offsets(self._places(likely)))
         return {at for at, end in ends.items() if positions.get(at, -1) >= end}
 
     async def publish(self, offsets: Mapping[int, int]) -> None:
         """Only lag tools read these offsets, so a failure costs nothing."""
         with suppress(TimeoutError, KafkaError):
-            places = {TopicPartition(self._topic, at): offset for at, offset in offsets.items()}
+            places = {TopicPartition(*self._names.place(at)): n for at, n in offsets.items()}
             await asyncio.wait_for(self._consumer.commit(places), 1)
 
     def _places(self, partitions: Collection[int]) -> list[TopicPartition]:
-        return [TopicPartition(self._topic, partition) for partition in sorted(partitions)]
+        return [TopicPartition(*self._names.place(at)) for at in sorted(partitions)]
 
-
-def _by_partition(by_place: Mapping[TopicPartition, Any]) -> dict[int, Any]:
-    return {place.partition: value for place, value in by_place.items()}
+    def _numbered(self, by_place: Mapping[TopicPartition, Any]) -> dict[int, Any]:
+        return {self._names.number(*place): value for place, value in by_place.items()}

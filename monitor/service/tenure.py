@@ -1,19 +1,22 @@
-"""One worker's tenure of a monitor: its engine, and what is not yet committed."""
+"""One worker's tenure of a shard: its engine, and what is not yet committed."""
 
 import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from operator import attrgetter
-from typing import Protocol
 
 from monitor.config.models import Monitor
 from monitor.engine.engine import Engine
+from monitor.engine.pieces import Pieces
+from monitor.service.bookmarks import Bookmarks, Extent, Record
 from monitor.service.clock import Clock
 from monitor.service.idleness import Idleness
 from monitor.service.intake import take_in
+from monitor.service.partitions import Partitions
 from monitor.sources.messages import MessageDecoder, missing_fields
 from sinks.records import Changes
 from sinks.sql.database import Database
 from sinks.sql.shards import claim
+from sinks.sql.takeover import WHOLE
 from sinks.times import MINUTE
 
 log = logging.getLogger(__name__)
@@ -21,34 +24,38 @@ log = logging.getLogger(__name__)
 _FIELD_SAMPLE = 1000
 
 
-class Record(Protocol):
-    offset: int
-    value: bytes | None
-
-
 class Tenure:
     """Every method may block. Call them from one thread at a time."""
 
-    def __init__(self, monitor: Monitor, database: Database, clock: Clock) -> None:
-        """Takes the monitor over, and carries on from its last commit."""
-        self._monitor, self._clock, self._topic = monitor, clock, monitor.topic or ""
-        self._shard = claim(database, monitor.name, 0, monitor.config_hash(), monitor.settings())
+    def __init__(
+        self, monitor: Monitor, database: Database, clock: Clock, partition: int | None = None
+    ) -> None:
+        """Takes over the monitor, or one partition of it, and carries on from its last commit."""
+        self._monitor, self._clock, self._names = monitor, clock, Partitions(monitor)
+        self._partition, number = partition, WHOLE if partition is None else partition + 1
+        self._shard = claim(
+            database, monitor.name, number, monitor.config_hash(), monitor.settings()
+        )
         self._decoder = MessageDecoder(monitor)
-        self._engine = Engine(monitor)
+        self._engine = Engine(monitor, partition=partition)
         self._idleness = Idleness((), 0)
-        self._pending = self._restore()
+        pieces = self._shard.load_state()
+        self._pending = self._restore(pieces)
         self._unanswered: Changes | None = None
-        # By partition: the next offset to read.
-        self.offsets = {
-            at: n for (topic, at), n in self._shard.offsets.items() if topic == self._topic
-        }
+        self.bookmarks = Bookmarks(self._names, self._shard.offsets, pieces.get(Bookmarks.PIECE))
+        self.partitions: set[int] = set()  # that are being read
         self._unsampled: list[bytes | None] | None = []
         self._closed_until: int | None = None
         self._prune_at = 0
 
-    def _restore(self) -> Changes:
+    @property
+    def offsets(self) -> dict[int, int]:
+        """By partition: the next offset to read."""
+        return self.bookmarks.offsets
+
+    def _restore(self, pieces: Pieces) -> Changes:
         shard, engine = self._shard, self._engine
-        changes, edited = engine.restore(shard.load_state(), shard.open_alarms())
+        changes, edited = engine.restore(pieces, shard.open_alarms())
         if edited:
             log.warning("%s: history starts again for %s.", shard.monitor, ", ".join(edited))
         if (since := engine.needs_buckets_from) is not None:
@@ -56,18 +63,31 @@ class Tenure:
                 engine.relearn(chunk)
         return changes
 
+    def resume(
+        self, extents: Mapping[int, Extent], rechecked: Mapping[int, Record], at_latest: bool
+    ) -> None:
+        """Starts where the last commit stood, as far as the broker still has it."""
+        if at_latest and not self.offsets and not self._shard.is_latecomer:
+            return self.start({at: extent.end for at, extent in extents.items()})
+        plan = {at: self.bookmarks.resume(at, extents[at], rechecked.get(at)) for at in extents}
+        self.start({at: resumption.offset for at, resumption in plan.items()})
+        for at, (offset, lacks_earlier, warning) in plan.items():
+            if lacks_earlier:
+                self._engine.lose(at, self._clock.now())
+            if warning:
+                log.warning(
+                    "%s: %s. Reading on from offset %s; the time in between is not covered.",
+                    *(self._monitor.name, warning, f"{offset:,}"),
+                )
+        return None
+
     def start(self, offsets: Mapping[int, int]) -> None:
         """These partitions are about to be read from these offsets."""
         self._engine.watermarks.expect(offsets)
         self._engine.watermarks.wake()
         self._idleness = Idleness(offsets, self._clock.monotonic())
-        self.move_to(offsets)
-        self.offsets = dict(offsets)  # A topic made anew may have fewer partitions.
-
-    def move_to(self, offsets: Mapping[int, int]) -> None:
-        moved = {at: offset for at, offset in offsets.items() if self.offsets.get(at) != offset}
-        self._pending.offsets |= {(self._topic, at): offset for at, offset in moved.items()}
-        self.offsets |= moved
+        self.bookmarks.move_to(offsets)
+        self.partitions = set(offsets)
 
     def worth_reading(self, partitions: set[int]) -> set[int]:
         """All but those that run far ahead. An idle one is behind nobody: it may never move."""
@@ -84,11 +104,11 @@ class Tenure:
         payloads = list(map(attrgetter("value"), records))
         batch = self._decoder.decode(
             payloads,
-            position=lambda at: f"{self._topic}[{partition}]@{records[at].offset}",
+            position=lambda at: f"{self._names.name(partition)}@{records[at].offset}",
             latest=self._clock.now() + self._monitor.max_future,
         )
         self._pending.extend(take_in(self._engine, partition, batch))
-        self.move_to({partition: records[-1].offset + 1})
+        self.bookmarks.read_through(partition, records[-1])
         self._check_fields(payloads)
         return len(batch.events)
 
@@ -124,14 +144,24 @@ class Tenure:
     def commit(self, even_if_empty: bool = False) -> Changes:
         """If this raises `StoreUnavailable`, call it again before anything else."""
         if self._unanswered is None:
+            self._pending.offsets = self.bookmarks.take_moved()
             if self._pending == Changes() and not even_if_empty:
                 return Changes()
-            self._pending.state |= self._engine.checkpoint()
+            self._pending.state |= self._engine.checkpoint() | self.bookmarks.checkpoint()
             self._unanswered, self._pending = self._pending, Changes()
         self._shard.commit(self._unanswered)
         stored, self._unanswered = self._unanswered, None
         self._closed_until = stored.closed_until or self._closed_until
         return stored
+
+    def report_shared_series(self) -> None:
+        """A topic that is not keyed by series, or has gained partitions, splits some series."""
+        if self._partition is not None and (shared := self._shard.newly_shared_series()):
+            log.warning(
+                '%s: %d series of partition %d, such as "%s", are in partition %d too. Each '
+                'partition judges its own part. If that lasts, turn "partitioned_by_key" off.',
+                *(self._monitor.name, len(shared), self._partition, shared[0][0], shared[0][1] - 1),
+            )
 
     def prune(self) -> None:
         """One small step, right after a commit. It keeps what a restart would read."""

@@ -4,10 +4,14 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from math import inf
 from typing import TypeVar
 
 from aiokafka.errors import (
     GroupAuthorizationFailedError,
+    InconsistentGroupProtocolError,
+    InvalidSessionTimeoutError,
     KafkaError,
     TopicAuthorizationFailedError,
 )
@@ -15,10 +19,11 @@ from aiokafka.errors import (
 from monitor.config.kafka import Kafka
 from monitor.config.models import Monitor
 from monitor.errors import InputError
+from monitor.service.bookmarks import Record
 from monitor.service.clock import Clock
+from monitor.service.holdings import Holdings
 from monitor.service.narrator import Narrator
 from monitor.service.reader import MissingTopic, Offsets, Reader
-from monitor.service.tenure import Record, Tenure
 from sinks.errors import Fenced, StoreUnavailable
 from sinks.sql.database import Database
 from sinks.times import SECOND
@@ -44,16 +49,16 @@ class Worker:
         stop: asyncio.Event,
         exit_at_end: bool,
     ) -> None:
-        self._monitor, self._kafka, self._database = monitor, kafka, database
+        self._monitor, self._kafka = monitor, kafka
         self._clock, self._stop, self._exit_at_end = clock, stop, exit_at_end
         self._narrator = Narrator(monitor.name, clock)
-        self._tenure: Tenure | None = None
+        self._holdings = Holdings(monitor, database, clock)
         self._ends: Offsets = {}  # where `exit_at_end` stops
         self._commit_at = self._review_at = 0
 
     async def run(self) -> None:
         while not self._stop.is_set():
-            reader = Reader(self._kafka, self._monitor.name, self._monitor.topic or "")
+            reader = Reader(self._kafka, self._monitor)
             try:
                 await self._join(reader)
                 await self._follow(reader)
@@ -61,7 +66,6 @@ class Worker:
                 return
             except Fenced as error:
                 log.warning("%s Joining the group again.", error)
-                self._tenure = None
             finally:
                 await reader.leave()
 
@@ -84,6 +88,15 @@ class Worker:
                 finished = await self._step(reader)
             except (GroupAuthorizationFailedError, TopicAuthorizationFailedError) as error:
                 raise InputError(f"{self._monitor.name}: Kafka refused access: {error}") from None
+            except InvalidSessionTimeoutError:
+                raise InputError(
+                    "kafka.session_timeout: the broker refuses it. Most allow 6s to 30m."
+                ) from None
+            except InconsistentGroupProtocolError:
+                raise InputError(
+                    f'{self._monitor.name}: its other workers differ in "partitioned_by_key". '
+                    "Stop them all, and start this one once their sessions have timed out."
+                ) from None
             except (KafkaError, TimeoutError) as error:
                 # A failed poll may have moved past records that it never returned.
                 log.warning("%s: Kafka: %s. Trying again.", self._monitor.name, _cause(error))
@@ -97,71 +110,68 @@ class Worker:
         """True once `exit_at_end` has nothing more to read."""
         if reader.needs_seek:
             await self._take_assignment(reader)
-        tenure = self._tenure
-        if tenure is None or reader.needs_seek or not reader.partitions:
+        held = self._holdings
+        if reader.needs_seek or not reader.partitions:
             if await reader.poll(()):  # It keeps the membership alive. Any records come again.
                 reader.needs_seek = True
             return False
-        unread = {at for at in reader.partitions if not self._has_ended(tenure, at)}
+        offsets = held.offsets
+        unread = {at for at in offsets if offsets[at] < self._ends.get(at, inf)}
         if not unread:
-            at_end = await reader.read_to_end(tenure.offsets)
-            await asyncio.to_thread(tenure.stop_waiting_for, at_end)
+            await asyncio.to_thread(held.stop_waiting_for, await reader.read_to_end(offsets))
             return True
-        if fetched := await reader.poll(tenure.worth_reading(unread)):
-            await asyncio.to_thread(tenure.read, self._before_ends(fetched))
+        if fetched := await reader.poll(held.worth_reading(unread)):
+            await asyncio.to_thread(held.read, self._before_ends(fetched))
         if self._clock.monotonic() >= self._review_at and not reader.needs_seek:
-            await self._review(reader, tenure)
+            await self._review(reader)
         return False
 
     async def _take_assignment(self, reader: Reader) -> None:
-        if not reader.partitions:
+        held, partitions, rebalances = self._holdings, reader.partitions, reader.rebalances
+        if not partitions:
             if reader.is_standing_by:
                 log.info("%s: standing by for the worker that runs it.", self._monitor.name)
-                self._tenure, reader.needs_seek = None, False
+                held.keep_only(partitions)
+                reader.needs_seek = False
             return
-        tenure = await self._own_tenure()
-        firsts, lasts = await reader.bounds()
-        if reader.partitions != firsts.keys():
-            return  # The group changed meanwhile.
-        at_latest = self._kafka.start == "latest" and not tenure.offsets
-        offsets = {}
-        for at, first in firsts.items():
-            offsets[at] = tenure.offsets.get(at, lasts[at] if at_latest else first)
-            if not first <= offsets[at] <= lasts[at]:
-                self._narrator.lost_offsets(at, offsets[at], first)
-                offsets[at] = first
+        await self._commit(reader, even_if_empty=True)  # It shows which shards are still current.
+        await self._stored(lambda: held.take(partitions))
+        extents = await reader.extents()
+        if reader.rebalances == rebalances:
+            rechecked = await reader.first_records(held.to_recheck(extents), extents)
+        if reader.rebalances != rebalances:
+            return
+        held.resume(extents, rechecked, self._kafka.start == "latest")
+        reader.seek(held.offsets)
         if self._exit_at_end:
-            self._ends = self._ends or lasts
-        tenure.start(offsets)
-        reader.seek(offsets)
-        self._narrator.started(len(offsets), sum(lasts[at] - offsets[at] for at in offsets))
+            self._ends = {at: extent.end for at, extent in extents.items()} | self._ends
+        lag = sum(extents[at].end - offset for at, offset in held.offsets.items())
+        self._narrator.started(len(extents), lag)
 
-    async def _own_tenure(self) -> Tenure:
-        if tenure := self._tenure:
-            with suppress(Fenced):  # Unless another worker had a turn, this state is current.
-                self._narrator.committed(await self._stored(lambda: tenure.commit(True)), 0)
-                return tenure
-        self._tenure = None
-        self._tenure = await self._stored(
-            lambda: Tenure(self._monitor, self._database, self._clock)
-        )
-        return self._tenure
-
-    async def _review(self, reader: Reader, tenure: Tenure) -> None:
+    async def _review(self, reader: Reader) -> None:
         positions = await reader.positions()
         at_end = await reader.read_to_end(positions)
         if reader.partitions and not reader.needs_seek:
-            tenure.move_to({at: min(n, self._ends.get(at, n)) for at, n in positions.items()})
-            await asyncio.to_thread(tenure.review, at_end, may_tick=not self._exit_at_end)
+            reached = {at: min(n, self._ends.get(at, n)) for at, n in positions.items()}
+            await asyncio.to_thread(self._holdings.review, reached, at_end, not self._exit_at_end)
         self._review_at = self._clock.monotonic() + REVIEW_EVERY
 
-    async def _commit(self, reader: Reader) -> None:
-        if tenure := self._tenure:
-            stored = await self._stored(tenure.commit)
-            self._narrator.committed(stored, reader.total_lag(tenure.offsets))
-            if stored.offsets and reader.partitions:
-                await reader.publish(tenure.offsets)
-            await self._stored(tenure.prune)
+    async def _commit(self, reader: Reader, even_if_empty: bool = False) -> None:
+        held, has_moved = self._holdings, False
+        for tenure in held.tenures:
+            try:
+                stored = await self._stored(partial(tenure.commit, even_if_empty))
+                self._narrator.committed(stored, reader.total_lag(held.offsets))
+                has_moved |= bool(stored.offsets)
+                if stored.buckets or stored.windows:
+                    await self._stored(tenure.report_shared_series)
+                await self._stored(tenure.prune)
+            except Fenced:
+                held.give_up(tenure)
+                if reader.partitions and not reader.needs_seek:
+                    raise  # Otherwise the group is already deciding whose it is.
+        if has_moved and reader.partitions and not reader.needs_seek:
+            await reader.publish(held.offsets)
         self._commit_at = self._clock.monotonic() + COMMIT_EVERY
 
     async def _stored(self, work: Callable[[], Result]) -> Result:
@@ -180,9 +190,6 @@ class Worker:
     async def _pause(self, seconds: float) -> None:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._stop.wait(), seconds)
-
-    def _has_ended(self, tenure: Tenure, partition: int) -> bool:
-        return self._exit_at_end and tenure.offsets[partition] >= self._ends.get(partition, 0)
 
     def _before_ends(self, fetched: dict[int, list[Record]]) -> dict[int, list[Record]]:
         for at, end in self._ends.items():

@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, select, update
 
 from sinks.records import Alarm, Signal
-from sinks.sql.statements import upsert
+from sinks.sql.statements import insert
 from sinks.sql.tables import TIE_BREAK, alarms, revisions, signals
 
 _ALARM_FIELDS = [name for name in Alarm.__struct_fields__ if name != "signals"]
@@ -22,9 +22,18 @@ def next_revision(connection: Connection) -> int:
 def write_alarms(
     connection: Connection, shard_id: int, changed: Collection[Alarm], revision: int
 ) -> None:
+    """An alarm whose series is split between partitions belongs to the shard that came first."""
     stamp = {"shard_id": shard_id, "revision": revision}
     rows = [{name: getattr(alarm, name) for name in _ALARM_FIELDS} | stamp for alarm in changed]
-    upsert(connection, alarms, rows)
+    new = insert(connection, alarms)
+    replacing = new.on_conflict_do_update(
+        index_elements=alarms.primary_key,
+        set_={column.name: new.excluded[column.name] for column in alarms.c},
+        where=alarms.c.shard_id == new.excluded.shard_id,
+    )
+    written = set(connection.scalars(replacing.returning(alarms.c.id), rows))
+    if not (changed := [alarm for alarm in changed if alarm.id in written]):
+        return
     connection.execute(
         delete(signals).where(signals.c.alarm_id == bindparam("id")),
         [{"id": alarm.id} for alarm in changed],

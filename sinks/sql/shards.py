@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, delete, select, update
+from sqlalchemy import Connection, bindparam, delete, exists, func, select, update
 
 from sinks.errors import Fenced
 from sinks.records import Alarm, BucketRows, Changes
-from sinks.sql import bucket_log, tables, window_log
+from sinks.sql import bucket_log, tables, takeover, window_log
 from sinks.sql.alarms import next_revision, read_alarms, write_alarms
 from sinks.sql.bucket_log import BucketLog
 from sinks.sql.database import Database
@@ -25,15 +25,21 @@ class Shard:
     def __init__(
         self,
         database: Database,
+        connection: Connection,
         monitor: str,
-        shard_id: int,
-        epoch: int,
-        offsets: dict[tuple[str, int], int],
+        number: int,
     ) -> None:
-        self.monitor, self.epoch = monitor, epoch
-        self.offsets = offsets  # The next to read, as of the last commit.
-        self._database, self._id = database, shard_id
-        self._commits = 0
+        self.monitor, self._number, self._database = monitor, number, database
+        self._id, self.epoch = take_shard(connection, monitor, number)
+        takeover.inherit(connection, monitor, number, self._id)
+        stored = select(tables.offsets).where(tables.offsets.c.shard_id == self._id)
+        # The next to read, as of the last commit.
+        self.offsets = {(r.topic, r.partition): r.next_offset for r in connection.execute(stored)}
+        shard = tables.shards.c
+        begun = exists().where(shard.monitor == monitor, shard.closed_until.is_not(None))
+        # A partition that was added after the monitor began.
+        self.is_latecomer = number != takeover.WHOLE and connection.scalar(select(begun))
+        self._commits = self._names_compared = 0
         self._log: BucketLog | None = None
 
     def load_state(self) -> dict[str, bytes]:
@@ -84,16 +90,41 @@ class Shard:
         with self._database.writing() as connection:
             self._lock(connection)
             connection.execute(delete(tables.rejects).where(reject.shard_id == self._id, *old))
-            more = window_log.prune(connection, self._id, before, PRUNE_ROWS)
-            return bucket_log.prune(connection, self._id, before, PRUNE_ROWS) or more
+            retired = takeover.other_kind(self.monitor, self._number)
+            more = False
+            # Only one shard prunes the retired ones, so that two never wait for each other.
+            for at in [self._id, *(connection.scalars(retired) if self._number <= 1 else ())]:
+                more |= window_log.prune(connection, at, before, PRUNE_ROWS)
+                more |= bucket_log.prune(connection, at, before, PRUNE_ROWS)
+            return more
+
+    def newly_shared_series(self) -> list[tuple[str, int]]:
+        """Its series that another partition has too, with that shard's number. Each comes once."""
+        own, other, shard = tables.series_names.alias(), tables.series_names, tables.shards.c
+        new = own.c.shard_id == self._id, own.c.id > self._names_compared
+        elsewhere = (
+            shard.monitor == self.monitor,
+            shard.number.not_in((takeover.WHOLE, self._number)),
+        )
+        shared = select(own.c.name, shard.number).where(*new, *elsewhere)
+        shared = shared.where(other.c.name == own.c.name, other.c.shard_id == shard.id)
+        with self._database.reading() as connection:
+            if (newest := connection.scalar(select(func.max(own.c.id)).where(*new))) is None:
+                return []
+            found = [(name, number) for name, number in connection.execute(shared)]
+        self._names_compared = newest
+        return found
 
     def _lock(self, connection: Connection) -> int:
         """Hold the shard until the transaction ends. Returns how many commits it has stored."""
+        takeover.sign(connection, self.monitor, self._number)
         shard = tables.shards.c
         owned = select(shard.commits).where(shard.id == self._id, shard.epoch == self.epoch)
         commits: int | None = connection.scalar(owned.with_for_update())
         if commits is None:
             raise Fenced(f'Another worker has taken over the monitor "{self.monitor}".')
+        if commits < self._commits:  # as after a failover to a replica that lagged
+            raise Fenced(f'The database has lost the last commits of "{self.monitor}".')
         return commits
 
     def _write_position(self, connection: Connection, changes: Changes) -> None:
@@ -118,8 +149,7 @@ def claim(
 ) -> Shard:
     """Become the shard's only writer. Its former owner is fenced from now on."""
     with database.writing() as connection:
+        takeover.sign(connection, monitor, shard)
+        takeover.evict(connection)
         register(connection, monitor, "daemon", config_hash, settings)
-        shard_id, epoch = take_shard(connection, monitor, shard)
-        stored = select(tables.offsets).where(tables.offsets.c.shard_id == shard_id)
-        offsets = {(r.topic, r.partition): r.next_offset for r in connection.execute(stored)}
-    return Shard(database, monitor, shard_id, epoch, offsets)
+        return Shard(database, connection, monitor, shard)

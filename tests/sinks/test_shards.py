@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from sinks.errors import Fenced, StoreUnavailable
 from sinks.records import Changes, Reject
 from sinks.sql import shards
+from sinks.sql.database import Database
 from sinks.sql.queries import list_alarms, series_buckets
 from sinks.sql.shards import claim
 from tests.sinks.samples import SETTINGS, alarm, at, buckets, rows, window
@@ -94,8 +95,8 @@ def test_a_former_owner_can_neither_commit_nor_prune(database, shard):
     assert counts(database) == [0, 0, 1, 0, 0, 0]
 
 
-def test_shards_of_a_monitor_keep_their_own_position_and_share_totals(database, shard):
-    other = claim(database, "shop", 1, "c1", SETTINGS)
+def test_shards_of_a_monitor_keep_their_own_position_and_share_totals(database):
+    shard, other = (claim(database, "shop", number, "c1", SETTINGS) for number in (1, 2))
     shard.commit(everything())
     other.commit(Changes(totals={"accepted": 10}))
     other.commit(Changes(totals={"accepted": -2, "over_limit": 2}))
@@ -105,6 +106,25 @@ def test_shards_of_a_monitor_keep_their_own_position_and_share_totals(database, 
         ("shop", "invalid", 1),
         ("shop", "over_limit", 2),
     ]
+
+
+def test_a_database_that_forgot_a_commit_is_not_taken_to_have_the_next(database, shard):
+    shard.commit(everything())
+    with database.writing() as connection:
+        connection.exec_driver_sql("update shards set commits = 0")
+    with pytest.raises(Fenced, match="lost the last commits"):
+        shard.commit(everything())
+
+
+def test_an_owner_frozen_inside_a_commit_does_not_hold_up_its_successor(postgres_url):
+    with Database.open(postgres_url) as database:
+        frozen = claim(database, "shop", 0, "c1", SETTINGS)
+        with pytest.raises(StoreUnavailable), database.writing() as connection:
+            frozen._lock(connection)
+            claim(database, "shop", 0, "c1", SETTINGS).commit(everything())
+        with pytest.raises(Fenced):
+            frozen.commit(everything())
+        assert len(list_alarms(database)) == 1
 
 
 def test_a_changed_alarm_takes_the_next_revision_and_its_new_signals(database, shard):
@@ -122,7 +142,7 @@ def test_workers_that_commit_at_once_never_share_a_revision(database):
             own.commit(Changes(alarms={name: alarm(name)}))
 
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(work, range(3)))
+        list(pool.map(work, [1, 2, 3]))
     assert sorted(found.revision for found in list_alarms(database)) == list(range(1, 31))
 
 

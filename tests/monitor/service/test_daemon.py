@@ -213,7 +213,7 @@ def test_offsets_lost_to_retention_are_reported_and_skipped(site, caplog):
     lost = {TopicPartition(site.topic, 0): RecordsToDelete(before_offset=80)}
     site.administer(lambda admin: admin.delete_records(lost))
     site.run_to_end()
-    assert "no longer has offset 40" in caplog.text
+    assert "no longer has offsets 40 to 79" in caplog.text
     assert totals(site.url) == {"accepted": 80}
 
 
