@@ -139,5 +139,5 @@ def test_there_must_be_something_to_tune(sapma):
 def test_a_monitor_with_no_metrics_cannot_be_tuned(sapma):
     write_history(a=noise(50))
     write_config(metrics="", drift="{fields: [value]}")
-    said = sapma("tune", "load.csv", "--config", "sapma.yaml", "--budget", "1/day", exits=2)
-    assert "Only metrics can be tuned" in said.err
+    said = sapma("tune load.csv --config c.yaml --budget 1/day", exits=2)
+    assert "Only metrics can be tuned" in said

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from monitor.evaluation.baselines import BASELINES, baseline_episodes, iqr_fences, z_score_fences
+from monitor.evaluation.history import Episode
 from tests.monitor.evaluation.histories import history
 from tests.sinks.samples import at
 
@@ -30,7 +31,7 @@ def episodes(fences, outliers, **options):
 @each_baseline
 def test_nearby_flags_are_one_alarm_that_is_raised_by_the_first(fences):
     found = episodes(fences, {200: 30, 201: 30, 204: 30, 300: -30})
-    assert found == [(at(200), at(201), at(205)), (at(300), at(301), at(301))]
+    assert found == [Episode(at(200), at(201), at(205)), Episode(at(300), at(301), at(301))]
 
 
 @each_baseline
