@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -134,6 +135,8 @@ class Changes:
     rejects: list[Reject] = field(default_factory=list)
     # Added to the stored totals. Negative when events move from one outcome to another.
     totals: dict[str, int] = field(default_factory=dict)
+    # Late events, by the `lateness` that would have waited for them. It is not stored.
+    delays: Counter[int] = field(default_factory=Counter)
     offsets: dict[tuple[str, int], int] = field(default_factory=dict)  # next to read
     state: dict[str, bytes | None] = field(default_factory=dict)  # None deletes the piece
     closed_until: int | None = None  # the end of the newest closed bucket
@@ -145,6 +148,7 @@ class Changes:
         self.rejects += later.rejects
         for outcome, events in later.totals.items():
             self.totals[outcome] = self.totals.get(outcome, 0) + events
+        self.delays.update(later.delays)
         self.offsets |= later.offsets
         self.state |= later.state
         if later.closed_until is not None:

@@ -8,8 +8,9 @@ import numpy as np
 from monitor.engine.aggregates import Aggregate
 from monitor.engine.aggregates.base import Combine, Ints
 from monitor.engine.events import Events
+from monitor.engine.flood import Flood
 from monitor.engine.pieces import ChangedPieces, Pieces, numbered, pack, unpack
-from monitor.engine.summaries import Summary, lowest_bins, merge, summarize
+from monitor.engine.summaries import EMPTY, Summary, lowest_bins, merge, summarize
 
 # Each slice of a bucket keeps its first and last event time, which shows any longer silence.
 SLICES = 32
@@ -25,6 +26,7 @@ class Closed:
     cells: Summary  # the events of each series, by bucket and then key
     metrics: dict[str, Summary]
     series_names: Mapping[int, str]
+    shed: Summary  # the events of keys that were dropped in a flood, by bucket
 
 
 class _Table:
@@ -54,6 +56,12 @@ class _Table:
         self._keep(whole.take(~closing))
         return whole.take(closing)
 
+    def take_all_but(self, keys: Ints) -> Summary:
+        whole = self.whole()
+        kept = np.isin(whole.keys, keys)
+        self._keep(whole.take(kept))
+        return whole.take(~kept)
+
     def merged(self, parts: list[Summary]) -> Summary:
         whole = merge(parts, self._combine)
         return lowest_bins(whole, self._max_bins) if self._max_bins else whole
@@ -67,13 +75,16 @@ class _Table:
 class OpenBuckets:
     """Stored as a journal: each checkpoint adds what is new, until a rewrite would be smaller."""
 
-    def __init__(self, aggregates: Mapping[str, Aggregate], width: int) -> None:
-        self._aggregates = aggregates
+    def __init__(
+        self, aggregates: Mapping[str, Aggregate], width: int, max_series: int = 0
+    ) -> None:
+        self._aggregates, self._flood = aggregates, Flood(max_series)
         self._slice = max(1, width // SLICES)
         self._tables = {
             "firsts": _Table(Combine.MIN),
             "lasts": _Table(Combine.MAX),
             "cells": _Table(Combine.ADD),
+            "shed": _Table(Combine.ADD),
         }
         for metric, aggregate in aggregates.items():
             self._tables[f"metric {metric}"] = _Table(aggregate.combine, aggregate.max_bins)
@@ -98,6 +109,25 @@ class OpenBuckets:
             bins = aggregate.bin(values, events.times[rows])
             part = summarize(buckets[rows], events.keys[rows], bins, values, aggregate.combine)
             self._tables[f"metric {metric}"].add(part)
+
+    @property
+    def is_flooded(self) -> bool:
+        return self._flood.is_rising(len(self._series_names))
+
+    def shed(self, known: Ints) -> None:
+        """Drops the keys that would be turned away when their buckets close, and counts them."""
+        tables = self._tables
+        survivors = self._flood.survivors(tables["cells"].whole(), known)
+        if len(survivors) == len(self._series_names):
+            return
+        dropped = tables["cells"].take_all_but(survivors)
+        by_bucket = dropped._replace(keys=np.zeros_like(dropped.keys))
+        tables["shed"].add(merge([by_bucket, EMPTY], Combine.ADD))
+        for metric in self._aggregates:
+            tables[f"metric {metric}"].take_all_but(survivors)
+        self._series_names = _names_of(tables["cells"].whole(), self._series_names)
+        for table in tables.values():
+            table.unsaved = None
 
     @property
     def size(self) -> int:
@@ -126,6 +156,7 @@ class OpenBuckets:
             cells.take(np.lexsort((cells.keys, cells.buckets))),
             {metric: taken[f"metric {metric}"] for metric in self._aggregates},
             names,
+            taken["shed"].take(np.argsort(taken["shed"].buckets)),
         )
 
     def checkpoint(self, first_open: int) -> ChangedPieces:

@@ -13,6 +13,7 @@ from monitor.engine.alarms import AlarmWriter
 from monitor.engine.anomalies import Anomalies, JudgedRows
 from monitor.engine.coverage import Settled
 from monitor.engine.detection import JOINT, Buckets, Detection
+from monitor.engine.flood import SAMPLED
 from monitor.engine.grid import Grid
 from monitor.engine.history import History
 from monitor.engine.metric_values import MetricValues, Values
@@ -27,7 +28,6 @@ from sinks.records import Alarm, BucketRows, Changes, Reject
 from sinks.times import format_time
 
 _POINTS_AT_ONCE = 500_000
-_REJECTS_AT_ONCE = 20
 
 
 class Measured(NamedTuple):
@@ -69,6 +69,10 @@ class SeriesWatch:
         self._silences = SeriesSilences(writer)
         self.histories = dict.fromkeys(monitor.metrics, History())
 
+    @property
+    def known_keys(self) -> Ints:
+        return self._roster.state["key"][self._roster.known]
+
     def close(self, closed: Closed, settled: Settled) -> Iterator[Changes]:
         series = len(self._roster) + len(np.unique(closed.cells.keys))
         length = _POINTS_AT_ONCE // max(1, series * max(1, len(self._monitor.metrics)))
@@ -81,7 +85,8 @@ class SeriesWatch:
             roll = self._roster.call(stretch, cells, closed.series_names)
             summaries = {name: _within(summary, stretch) for name, summary in metrics.items()}
             changes = self._judge(stretch, cells, summaries, roll)
-            self._turn_away(changes, cells, roll, closed.series_names)
+            shed = int(_within(closed.shed, stretch).counts.sum())
+            self._turn_away(changes, cells, roll, closed.series_names, shed)
             changes.alarms |= {alarm.id: alarm for alarm in self._heed_notices(stretch, roll)}
             changes.closed_until = self._grid.start_of(int(stretch.buckets[-1]) + 1)
             yield changes
@@ -122,15 +127,15 @@ class SeriesWatch:
         return changes
 
     def _turn_away(
-        self, changes: Changes, cells: Summary, roll: RollCall, names: Mapping[int, str]
+        self, changes: Changes, cells: Summary, roll: RollCall, names: Mapping[int, str], shed: int
     ) -> None:
         """Events were accepted as they came. Those of keys with no room move to `over_limit`."""
         refused = np.ones(cells.size, np.bool_)
         refused[roll.cells[roll.cells >= 0]] = False
-        if count := int(cells.counts[refused].sum()):
+        if count := shed + int(cells.counts[refused].sum()):
             changes.totals = {"accepted": -count, "over_limit": count}
             reason = f"over_limit: already watching max_series ({self._monitor.max_series}) series"
-            for cell in np.flatnonzero(refused)[:_REJECTS_AT_ONCE]:
+            for cell in np.flatnonzero(refused)[:SAMPLED]:
                 start = format_time(self._grid.start_of(int(cells.buckets[cell])))
                 changes.rejects.append(Reject(f"bucket {start}", reason, names[cells.keys[cell]]))
 

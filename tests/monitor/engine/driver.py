@@ -6,7 +6,9 @@ import pandas as pd
 from monitor.engine.engine import Engine
 from monitor.engine.events import Events
 from monitor.engine.naming import series_name, stable_hash, unit_hash
-from sinks.records import BucketRows, Changes
+from monitor.service.intake import take_in
+from monitor.sources.batch import Batch
+from sinks.records import BucketRows, Changes, Reject
 from sinks.times import MINUTE
 
 START = int(pd.Timestamp("2026-03-02", tz="UTC").timestamp()) * 1000
@@ -58,10 +60,8 @@ class Driver:
         self.engine.watermarks.expect(range(self.partitions))
 
     def read(self, partition, events):
-        late = int((self.engine.add(partition, events) & events.selected).sum())
-        chosen = int(events.selected.sum())
-        totals = {"accepted": chosen - late, "late": late, "filtered": len(events) - chosen}
-        self.keep([Changes(totals=totals)])
+        batch = Batch(events, 0, [], lambda row, reason: Reject(f"row {row}", reason, ""))
+        self.keep([take_in(self.engine, partition, batch)])
         self.keep(self.engine.settle())
 
     def idle(self, partitions, now):
