@@ -42,6 +42,7 @@ WINDOW_VERDICTS = {
     "stable": "Any change was too small to matter, or within chance.",
     "drift": "The field's distribution was unlike the reference.",
     "changed": "Its targets changed more than they usually do.",
+    "habit": "The model was doing worse, as it did around this time on both days before.",
     "worse": "The model was doing worse than usual.",
 }
 

@@ -12,10 +12,12 @@ from monitor.cli.replay import run_jobs
 from monitor.cli.stderr import say
 
 _QUERY = "select raised_at, series, kind, score, summary from alarms order by score desc"
+_MODEL_QUERY = "select window_start, verdict, accuracy, estimated_accuracy from model_windows"
 
 
 def demo(db: DbOption = "sqlite:///sapma-demo.db") -> None:
-    """Generate three days of a service's traffic, and find what went wrong in it."""
+    """Generate three days of a service and of a model, and find what went wrong in them."""
+    from monitor.demo import fraud_model
     from monitor.demo.scenario import write_scenario
     from monitor.evaluation.report import evaluate_stored
     from monitor.service.clock import Clock
@@ -34,13 +36,23 @@ def demo(db: DbOption = "sqlite:///sapma-demo.db") -> None:
         print("\nAlarms, most important first:\n")
         print_alarms(alarms, "table")
         print("\nAgainst the known incidents (the outage is NO_DATA, which is not scored):\n")
-        evaluate_stored(db, scenario.incidents)
+        evaluate_stored(db, scenario.incidents, scenario.monitor.name)
+
+        print(flush=True)
+        files = fraud_model.write_payments(Path(folder), scenario.start_ms)
+        say("Generated a fraud model's scores, and labels that come about an hour late, where:")
+        for chapter in fraud_model.story(scenario.start_ms):
+            say(f"  {chapter}")
+        (result,) = run_jobs([Job(fraud_model.MONITOR, files)], db)
+        print("\nIts alarms, in the order they were raised:\n")
+        print_alarms(sorted(result.alarms, key=lambda it: (it.raised_at, it.id)), "table")
     # Only a SQLite URL is safe to print: another may hold a password.
     file = db.removeprefix("sqlite:///") if db.startswith("sqlite:///") else None
     client, url = (
         (f"sqlite3 {shlex.quote(file)}", shlex.quote(db)) if file else ("psql URL -c", "URL")
     )
     print(f'\nIt is all in the database. Try:\n\n  {client} "{_QUERY}"')
+    print(f'  {client} "{_MODEL_QUERY}"')
     for alarm in alarms[:1]:
         print(f"  {shlex.quote(_command())} explain {alarm.id[:SHORT_ID]} --db {url}")
 

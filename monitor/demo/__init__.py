@@ -1,1 +1,1 @@
-"""A generated scenario: a checkout service's traffic, what went wrong in it, and its monitor."""
+"""Generated scenarios: a checkout service and a fraud model, what went wrong, and the monitors."""

@@ -52,6 +52,7 @@ class Scenario:
     incidents: Path
     monitor: Monitor
     story: list[str]
+    start_ms: int
 
 
 def write_scenario(folder: Path, end_ms: int, seed: int = 0) -> Scenario:
@@ -62,7 +63,9 @@ def write_scenario(folder: Path, end_ms: int, seed: int = 0) -> Scenario:
     lines = list(traffic.history())
     events.write_bytes(b"\n".join(lines) + b"\n")
     _write_incidents(incidents, traffic.start_ms)
-    return Scenario(events, len(lines), incidents, MONITOR, _story(traffic.start_ms))
+    return Scenario(
+        events, len(lines), incidents, MONITOR, _story(traffic.start_ms), traffic.start_ms
+    )
 
 
 def _write_incidents(path: Path, start_ms: int) -> None:

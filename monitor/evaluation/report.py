@@ -40,8 +40,8 @@ def evaluate_histories(
     return scores, [*warnings, *_caveats(chosen, scores)]
 
 
-def evaluate_stored(db: str, incidents: Path, monitor: str) -> None:
-    """Evaluate a monitor's stored alarms, store the result with them and print its totals."""
+def evaluate_stored(db: str, incidents: Path, monitor: str | None = None) -> None:
+    """Evaluate the stored alarms of one monitor or all, store the result and print its totals."""
     histories = stored_histories(db, monitor)
     scores, _ = evaluate_histories(histories, incidents, Leeway(), store_in=db, monitor=monitor)
     show(events_table(scores))

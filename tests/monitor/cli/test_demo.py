@@ -34,13 +34,22 @@ def test_the_spike_and_the_shift_are_caught_in_each_run(url):
 
 
 def test_the_outage_is_one_no_data_alarm(url):
-    assert [alarm.kind for alarm in stored_alarms(url)].count("NO_DATA") == 1
+    assert rows(url, "select kind from alarms where series = 'checkout'") == [("NO_DATA",)]
+
+
+def test_the_models_two_falls_are_told_apart_and_its_labels_are_missed(url):
+    found = rows(url, "select kind, summary from alarms where monitor = 'fraud' order by raised_at")
+    assert sorted(kind for kind, _ in found) == ["DRIFT", "MODEL", "MODEL", "NO_DATA"]
+    trick, bug = (summary for kind, summary in found if kind == "MODEL")
+    assert "the link between inputs and outcome" in trick
+    assert "its inputs have drifted as well, amount most" in bug
 
 
 @pytest.mark.parametrize("program", ["sqlite3", "explain"])
 def test_the_printed_commands_work(folder, printed, url, program):
     if program == "sqlite3" and not shutil.which(program):
         pytest.skip("sqlite3 is not installed")
-    (command,) = [line for line in printed.partition("Try:")[2].splitlines() if program in line]
-    shown = subprocess.check_output(command, shell=True, cwd=folder, text=True)
-    assert stored_alarms(url)[0].summary in " ".join(shown.split())
+    commands = [line for line in printed.partition("Try:")[2].splitlines() if program in line]
+    shown = subprocess.check_output(" && ".join(commands), shell=True, cwd=folder, text=True)
+    first = next(alarm for alarm in stored_alarms(url) if alarm.monitor == "checkout")
+    assert first.summary in " ".join(shown.split())

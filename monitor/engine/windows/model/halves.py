@@ -51,7 +51,7 @@ def firsts(halves: Halves) -> Halves:
     order = np.argsort(sides, kind="stable")
     repeats = np.diff(sides[order]) == 0
     if not repeats.any():
-        return halves.take(order)
+        return np.asarray(halves.take(order))
     tied = np.flatnonzero(np.append(repeats, False) | np.append(False, repeats))
     rivals = halves.take(order[tied])
     ranks = [rivals[name] for name in ("confidence", "value", "time", "key")]
@@ -72,7 +72,7 @@ def sampled(halves: Halves, limit: int, most: int) -> tuple[Halves, int]:
 
 def weights(limits: NDArray[np.int64]) -> NDArray[np.float64]:
     """How many halves each one in the sample stands for."""
-    return EVERY_ID / limits.astype(np.float64)
+    return np.asarray(EVERY_ID / limits)
 
 
 def with_texts(halves: Halves, series: Mapping[int, str], words: Mapping[int, str]) -> Part:

@@ -76,12 +76,12 @@ class LabelFlow(Struct):
     def _summary(self, monitor: Monitor, model: Model) -> str:
         if self.last_pair is None:
             return (
-                f'No prediction in {monitor.name} has met a label with the same "{model.id}" '
+                f'No prediction of {monitor.name} has met a label with the same "{model.id}" '
                 f"within {format_duration(model.label_wait)}."
             )
         return (
-            f"No prediction in {monitor.name} has got its label since "
-            f"{format_time(self.last_pair - self.last_pair % SECOND)}, though labels usually come "
+            f"Labels for {monitor.name} stopped at "
+            f"{format_time(self.last_pair - self.last_pair % SECOND)}, though they usually come "
             f"within {format_duration(_round_up(median(self.delays)))}."
         )
 

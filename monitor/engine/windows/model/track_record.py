@@ -84,10 +84,12 @@ class TrackRecord(Struct):
             rises = self._rises(losses, span)
             lead, strongest = next(iter(rises.items()))
             highest = max(highest, strongest.score)
-            if strongest.score >= threshold and not self._is_habit(lead, span, strongest):
+            if strongest.score >= threshold:
+                periods["fallen"][-span:] = True
+                if self._is_habit(lead, span, strongest):
+                    return Judgement("habit", highest)
                 risen = strongest.observed - strongest.expected
                 self.fall = Fall(int(periods["start"][-span]), span, lead, risen)
-                periods["fallen"][-span:] = True
                 return self._worse(self.fall, losses, rises, threshold, span)
         return Judgement("stable", highest)
 
@@ -132,17 +134,21 @@ class TrackRecord(Struct):
         return self.periods.take(sound[: max(len(sound) // 2, LEAST_BASELINE)])
 
     def _is_habit(self, loss: int, span: int, risen: Rise) -> bool:
-        """Whether it was about as bad at this time on both days before, and got better again."""
-        periods = self.periods
-        start, end = periods["start"][-span], periods["end"][-1]
-        if end - start > DAY // 2:
+        """Whether it was about as bad around this time on both days before, but not in between."""
+        starts, ends = self.periods["start"], self.periods["end"]
+        start, end, step = starts[-span], ends[-1], ends[-1] - starts[-1]
+        counts, totals, _ = self.periods["moments"][:, loss].T
+        excess = totals - counts * (risen.observed + risen.expected) / 2
+
+        def was_bad(since: int, until: int) -> bool:
+            return bool(excess[(starts < until) & (ends > since)].sum() > 0)
+
+        if end - start > DAY // 2 or np.median(excess[ends > end - DAY]) > 0:
             return False
-        for back in (DAY, 2 * DAY):
-            then = (periods["start"] < end - back) & (periods["end"] > start - back)
-            count, total, _ = periods["moments"][then, loss].sum(axis=0)
-            if total <= count * (risen.observed + risen.expected) / 2:
-                return False
-        return True
+        return all(
+            any(was_bad(start - back, end - back) for back in (days - step, days, days + step))
+            for days in (DAY, 2 * DAY)
+        )
 
     def _forget(self) -> None:
         """Each kind is kept apart, so that a long fall never pushes its own baseline out."""

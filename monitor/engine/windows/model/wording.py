@@ -28,9 +28,8 @@ def fall_finding(
         f"from {_number(loss.shown(rise.expected))} to {_number(loss.shown(rise.observed))}"
         for loss, rise in judgement.rises[:2]
     )
-    place = f"for {series}" if monitor.by else f"in {series}"
-    summary = f"The model {place} is doing unusually badly: {changes}; "
-    summary += _cause(monitor, judgement, drift)
+    cause = _cause(monitor, judgement, drift)
+    summary = f"The model's quality was unusually low for {series}: {changes}; {cause}"
     direction = "down" if judgement.rises[0][0].is_complement else "up"
     return Finding(signals, summary, judgement.pairs, direction, judgement.started_at)
 

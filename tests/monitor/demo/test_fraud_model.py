@@ -1,0 +1,8 @@
+from pathlib import Path
+
+from monitor.config.loading import load_config
+from monitor.demo.fraud_model import MONITOR
+
+
+def test_the_example_config_watches_what_the_demo_does():
+    assert load_config(Path(__file__).parents[3] / "config/model.yaml").monitors == [MONITOR]
