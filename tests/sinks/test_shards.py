@@ -119,9 +119,14 @@ def test_a_database_that_forgot_a_commit_is_not_taken_to_have_the_next(database,
 def test_an_owner_frozen_inside_a_commit_does_not_hold_up_its_successor(postgres_url):
     with Database.open(postgres_url) as database:
         frozen = claim(database, "shop", 0, "c1", SETTINGS)
-        with pytest.raises(StoreUnavailable), database.writing() as connection:
-            frozen._lock(connection)
-            claim(database, "shop", 0, "c1", SETTINGS).commit(everything())
+
+        def take_over_meanwhile():
+            with database.writing() as connection:
+                frozen._lock(connection)
+                claim(database, "shop", 0, "c1", SETTINGS).commit(everything())
+
+        with pytest.raises(StoreUnavailable):
+            take_over_meanwhile()
         with pytest.raises(Fenced):
             frozen.commit(everything())
         assert len(list_alarms(database)) == 1
