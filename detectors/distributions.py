@@ -9,6 +9,7 @@ from scipy.special import chdtrc, rel_entr
 from detectors.base import Floats
 
 _LEAST_SHARE = 1e-4  # PSI is infinite for an empty cell.
+_GAPS_KEPT = 3  # so that no count is smeared all the way out to an outlier
 
 
 class Curve(Struct, frozen=True):
@@ -58,9 +59,10 @@ class Curve(Struct, frozen=True):
         steps = fading * self.at(points) + other.at(points)
         if len(points) <= most_points:
             return Curve(points, steps)
-        levels = steps[-1] * np.sin(np.linspace(0, np.pi / 2, most_points)) ** 2
+        levels = steps[-1] * np.sin(np.linspace(0, np.pi / 2, most_points - 2 * _GAPS_KEPT)) ** 2
         nearest = np.rint(np.interp(levels, steps, np.arange(len(steps)))).astype(np.int64)
-        kept = np.unique([0, *nearest[1:-1] // 2, len(points) - 1])
+        widest = np.argsort(np.diff(points))[-_GAPS_KEPT:]
+        kept = np.unique(np.concatenate([[0, len(points) - 1], nearest // 2, widest, widest + 1]))
         return Curve(points[kept], steps.reshape(-1, 2)[kept].ravel())
 
 

@@ -91,7 +91,7 @@ class Comparison:
         rare = cells.sum(axis=0) * totals.min() / totals.sum() < _LEAST_EXPECTED
         p, q, usual = (np.append(row[~rare], row[rare].sum()) for row in (p, q, usual))
         self.effects[Aspect.MIX] = ((p - q) ** 2 / usual.clip(1e-12)).sum()
-        self.freedom[Aspect.MIX] = max(np.count_nonzero(usual) - 1, 1)
+        self.freedom[Aspect.MIX] = max(int(np.count_nonzero(usual)) - 1, 1)
 
     def _measure_ranks(self) -> None:
         """Normal scores of ranks, so that no outlier and no choice of units matters."""
@@ -119,4 +119,5 @@ def _shares(counts: Floats) -> tuple[Floats, Floats, Floats, float]:
 
 
 def _against_the_rest(p: Floats, q: Floats, usual: Floats) -> Floats:
-    return (p - q) ** 2 / (usual * (1 - usual)).clip(1e-12)
+    effects: Floats = (p - q) ** 2 / (usual * (1 - usual)).clip(1e-12)
+    return effects

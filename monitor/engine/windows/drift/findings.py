@@ -66,18 +66,14 @@ def category_names(pair: Comparison) -> list[str | None]:
 
 def range_names(pair: Comparison) -> list[str]:
     """Of each cell of numbers."""
-    pieces = pair.pieces.sum(axis=0)
-    values = pair.points[pair.tops // 2]
-    tops, names = numerals(*values), []
-    for at, (top, total) in enumerate(zip(pair.tops, pair.ranges.sum(axis=0), strict=True)):
-        if top % 2 and pieces[top] >= 0.999 * total:
-            names.append(tops[at])
-        elif at == 0:
-            names.append(f"up to {tops[at]}")
-        else:
-            is_last = at == len(tops) - 1
-            names.append(f"over {tops[at - 1]}" if is_last else f"{tops[at - 1]} to {tops[at]}")
-    return names
+    tops = numerals(*pair.points[pair.tops // 2])
+    if len(tops) < 2:
+        return [f"up to {top}" for top in tops]
+    return [
+        f"up to {tops[0]}",
+        *map("between {} and {}".format, tops, tops[1:-1]),
+        f"over {tops[-2]}",
+    ]
 
 
 def numerals(*numbers: float) -> list[str]:

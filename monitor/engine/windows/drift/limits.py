@@ -9,9 +9,9 @@ from detectors.base import Floats
 from monitor.engine.windows.drift.comparison import Aspect, Comparison
 
 # In the order of `Aspect`: 2% nulls where there were none, a tenth of a standard deviation,
-# a spread changed by a tenth, a new category with 2% of the events, and 50:50 becoming 60:40.
-LEAST_EFFECTS = np.array([0.25, 0.1, 0.14, 0.25, 0.2]) ** 2
-CHANCE = 1e-3  # that sampling alone passes a limit, in any field of one series' window
+# a spread changed by a tenth, a new category with 1.3% of the events, and 50:50 becoming 60:40.
+LEAST_EFFECTS = np.array([0.25, 0.1, 0.14, 0.2, 0.2]) ** 2
+CHANCE = 2e-4  # that sampling alone passes a limit in one comparison of a series' fields
 LEAST_HISTORY, LONGEST_HISTORY = 6, 336
 _UNKNOWN_WANDER = 0.1**2
 NO_HISTORY = np.zeros((0, len(Aspect)), np.float32)
@@ -29,10 +29,11 @@ class View(NamedTuple):
         return float(self.scores.max())
 
 
-def view(comparison: Comparison, history: Floats | None, fields: int) -> View:
+def view(comparison: Comparison, history: Floats | None, fields: int, windows: int = 1) -> View:
     """With no history, sampling is the only noise. With a short one, only large effects count."""
     chance = CHANCE / fields / len(Aspect)
-    limits = chdtri(comparison.freedom, chance / comparison.tries) / comparison.sizes
+    sampling = chdtri(comparison.freedom, chance / comparison.tries) / comparison.sizes
+    limits = sampling.copy()
     if history is not None and len(history) < LEAST_HISTORY:
         limits += chdtri(1, chance) * _UNKNOWN_WANDER
     elif history is not None:
@@ -42,7 +43,8 @@ def view(comparison: Comparison, history: Floats | None, fields: int) -> View:
         doubt = np.sqrt(2 * comparison.freedom / len(past)) / comparison.sizes
         limits += chdtri(1, chance) * (1 + 12 / len(past)) * (wander - doubt).clip(0)
         peak = past[-max(4, len(past) // 40)]
-        limits = np.maximum(limits, _by_sampling(comparison) + 2 * peak)
+        bursts = 2 * peak > windows * sampling  # Lesser peaks are only single windows' chance.
+        limits = np.maximum(limits, bursts * 2 * peak)
     scores = np.minimum(comparison.effects / limits, _excess(comparison) / LEAST_EFFECTS)
     return View(comparison, np.maximum(limits, LEAST_EFFECTS), scores.clip(0))
 

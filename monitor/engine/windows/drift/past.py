@@ -6,16 +6,15 @@ from msgspec import Struct, field
 
 from monitor.engine.windows.drift.comparison import Comparison
 from monitor.engine.windows.drift.limits import LEAST_HISTORY, NO_HISTORY, View, extended, view
-from monitor.engine.windows.drift.samples import NOTHING, Sample
+from monitor.engine.windows.drift.samples import DETAIL, NOTHING, Sample
+from monitor.engine.windows.drift.streak import STILL_AWAY, Scored, Slotted, Streak, added
 from sinks.times import DAY, HOUR
 
 WEEKEND = 24  # A slot is a time of day, plus this on Saturday and Sunday.
-DETAIL, _SLOT_DETAIL = 256, 64
+_SLOT_DETAIL, _SLOT_DAYS = 64, 10
 _WARM_UP, _NEW_NORMAL_AFTER, _MEMORY = DAY, 3 * DAY, 14 * DAY
 _LEAST_WINDOWS = 8  # for each of those, where windows are long
 _HABIT_AFTER = 3  # departures in a row at one time of day
-_CALM_WINDOWS = 2
-_STILL_AWAY = 0.5  # of the threshold
 _VETO = 4  # A window at half the distance to its time of day's limit is ordinary for that time.
 
 
@@ -41,31 +40,32 @@ class Profile(Struct):
     slots: dict[int, Sample] = {}
 
     def learn(self, sample: Sample, occasion: Occasion) -> None:
-        self.overall = self.overall.plus(sample, 2 * occasion.windows_in(_MEMORY // 2), DETAIL)
+        self.overall = self.overall.plus(sample, occasion.windows_in(_MEMORY), DETAIL)
         known = self.slots.get(occasion.slot, NOTHING)
-        self.slots[occasion.slot] = known.plus(sample, 10 * occasion.visit, _SLOT_DETAIL)
+        self.slots[occasion.slot] = known.plus(sample, _SLOT_DAYS * occasion.visit, _SLOT_DETAIL)
 
+    def like(self, slot: int, visit: float) -> list[Sample]:
+        """Until a weekend's hour is well known, the weekdays' may stand in, and the reverse."""
+        own, twin = self.slots.get(slot), self.slots.get((slot + WEEKEND) % (2 * WEEKEND))
+        known = [own] if own and own.windows >= 3 * visit else [own, twin]
+        return [sample for sample in known if sample]
 
-class Streak(Struct):
-    """Windows that depart. It takes less to stay away than to leave, and two calm ones to end."""
-
-    away: int = 0
-    calm: int = 0
-
-    def follow(self, score: float, threshold: float) -> bool:
-        """Whether this window departs."""
-        departs = score >= threshold * (_STILL_AWAY if self.away else 1)
-        self.away, self.calm = self.away + departs, 0 if departs else self.calm + 1
-        if self.calm >= _CALM_WINDOWS:
-            self.away = self.calm = 0
-        return departs
+    def matching(self, run: list[Slotted], visit: float) -> Sample | None:
+        """The same times of day, in the same proportions."""
+        events: dict[int, float] = {}
+        for slot, sample in run:
+            events[slot] = events.get(slot, 0) + sample.events
+        known = {slot: next(iter(self.like(slot, visit)), NOTHING) for slot in events}
+        if not (scale := min(known[slot].events / events[slot] for slot in events)):
+            return None
+        return added([(at, it.times(scale * events[at] / it.events)) for at, it in known.items()])
 
 
 class Judgement(NamedTuple):
-    view: View
+    comparison: Comparison  # of this window alone
+    evidence: View
     score: float | None  # None while warming up
     departs: bool = False
-    by_time_of_day: bool = False
     is_new_normal: bool = False
 
 
@@ -93,6 +93,12 @@ class Past(Struct):
         )
         timely = self._at_this_time(sample, occasion)
         shown, score = self._weigh(overall, timely, occasion.threshold)
+        evidence, score = self.streak.strongest(
+            (occasion.slot, sample),
+            (shown, score),
+            lambda run: self._together(run, occasion),
+            occasion.threshold,
+        )
         is_warm = self.windows > occasion.windows_in(_WARM_UP)
         was_away = self.streak.away
         departs = is_warm and self.streak.follow(score, occasion.threshold)
@@ -109,32 +115,39 @@ class Past(Struct):
             self.departures.pop(occasion.slot, None)
         is_new_normal = self.streak.away >= occasion.windows_in(_NEW_NORMAL_AFTER)
         if is_new_normal:
-            self.usual, self.departed, self.streak = self.departed, Profile(), Streak()
+            # The streak goes on until windows match it, so that a long creep is one alarm.
+            self.usual, self.departed, self.streak = self.departed, Profile(), Streak(away=1)
             self.departures = {}
-        return Judgement(shown, score if is_warm else None, departs, shown is timely, is_new_normal)
+        warm_score = score if is_warm else None
+        return Judgement(shown.comparison, evidence, warm_score, departs, is_new_normal)
 
     def _at_this_time(self, sample: Sample, occasion: Occasion) -> View | None:
-        """Until a weekend's hour is well known, the weekdays' may stand in, and the reverse."""
-        own = self.usual.slots.get(occasion.slot)
-        references = [own]
-        if own is None or own.windows < 3 * occasion.visit:
-            references.append(self.usual.slots.get((occasion.slot + WEEKEND) % (2 * WEEKEND)))
-        history = self.slot_history if len(self.slot_history) >= LEAST_HISTORY else None
-        views = [
-            view(Comparison(sample, reference), history, occasion.fields)
-            for reference in references
-            if reference
-        ]
+        references = self.usual.like(occasion.slot, occasion.visit)
+        views = [self._timely(sample, reference, occasion) for reference in references]
         return min(views, key=lambda one: one.score, default=None)
 
-    def _weigh(self, overall: View, timely: View | None, threshold: float) -> tuple[View, float]:
+    def _timely(
+        self, sample: Sample, reference: Sample, occasion: Occasion, windows: int = 1
+    ) -> View:
+        history = self.slot_history if len(self.slot_history) >= LEAST_HISTORY else None
+        return view(Comparison(sample, reference), history, occasion.fields, windows)
+
+    def _together(self, run: list[Slotted], occasion: Occasion) -> Scored:
+        sample = added(run)
+        pair = Comparison(sample, self.usual.overall)
+        overall = view(pair, self.overall_history, occasion.fields, len(run))
+        reference = self.usual.matching(run, occasion.visit)
+        timely = self._timely(sample, reference, occasion, len(run)) if reference else None
+        return self._weigh(overall, timely, occasion.threshold)
+
+    def _weigh(self, overall: View, timely: View | None, threshold: float) -> Scored:
         """All hours together are the larger sample. The time of day is the closer match."""
         if timely is None:
             return overall, overall.score
         views = [overall, timely] if len(self.slot_history) >= LEAST_HISTORY else [overall]
         strongest = max(views, key=lambda one: one.score)
         score = min(strongest.score, _VETO * timely.score)
-        if score >= threshold * _STILL_AWAY:
+        if score >= threshold * STILL_AWAY:
             return strongest, score
         if strongest.score >= threshold:
             return timely, score

@@ -9,6 +9,7 @@ from detectors.base import Floats, Ints
 from detectors.distributions import NO_CURVE, Curve
 
 MOST_WORDS = 256
+DETAIL = 256  # points that a reference keeps of a curve
 _FADED = 0.05  # of one event
 
 
@@ -61,6 +62,11 @@ class Sample(Struct, frozen=True):
     def nulls(self) -> float:
         nulls = self.events - self.numbers.total - self.words.total
         return nulls if nulls > max(_FADED, 1e-9 * self.events) else 0.0
+
+    def times(self, factor: float) -> "Sample":
+        numbers = Curve(self.numbers.points, factor * self.numbers.steps)
+        words = self.words.plus(NO_WORDS, factor, MOST_WORDS)
+        return Sample(factor * self.nulls + numbers.total + words.total, numbers, words)
 
     def plus(self, other: "Sample", memory: float, detail: int) -> "Sample":
         """Beyond `memory` windows, the older ones fade."""

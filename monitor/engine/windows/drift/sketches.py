@@ -28,7 +28,8 @@ _WORD = 2**_WORD_BITS - 1
 
 def sketch(events: Events, fields: Sequence[str]) -> Part:
     zeros = np.zeros(len(events), np.int64)
-    tracks, words = [_track(events.keys, 0, zeros, zeros)], {}
+    tracks = [_track(events.keys, 0, zeros, zeros)]
+    words: dict[int, str] = {}
     for at, field in enumerate(fields):
         if (numbers := events.values.get(number_column(field))) is not None:
             has = ~np.isnan(numbers)
@@ -114,13 +115,12 @@ def _in_order(bits: Ints) -> Ints:
 
 def _lots(seeds: Ints) -> Ints:
     mixed = seeds * 0x2545F4914F6CDD1D
-    return (mixed ^ mixed >> 32) * 0x5851F42D4C957F2D & ~_WORD
+    lots: Ints = (mixed ^ mixed >> 32) * 0x5851F42D4C957F2D & ~_WORD
+    return lots
 
 
 def _track(keys: Ints, track: int, codes: Ints, marks: Ints) -> Ints:
-    rows = np.empty((len(keys), 7), np.int64)
-    for column, values in enumerate((keys, track, codes, 0, 1, marks, marks)):
-        rows[:, column] = values
+    rows = np.column_stack(np.broadcast_arrays(keys, track, codes, 0, 1, marks, marks))
     order = np.argsort(codes)
     return _fold(rows, order[np.argsort(keys[order], kind="stable")])
 

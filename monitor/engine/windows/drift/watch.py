@@ -1,7 +1,6 @@
 """Judges each series' fields when a window closes, and keeps one DRIFT alarm for them all."""
 
 from collections.abc import Iterator
-from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,12 +14,11 @@ from monitor.engine.pieces import ChangedPieces, Pieces, unpack
 from monitor.engine.windows.candidates import Finding, Subject, WindowCandidates
 from monitor.engine.windows.clock import Window
 from monitor.engine.windows.drift import sketches
-from monitor.engine.windows.drift.comparison import Comparison
 from monitor.engine.windows.drift.findings import findings, unjudged
-from monitor.engine.windows.drift.limits import view
-from monitor.engine.windows.drift.past import DETAIL, WEEKEND, Judgement, Occasion, Past, Streak
-from monitor.engine.windows.drift.samples import NOTHING, Sample
-from monitor.engine.windows.drift.wording import changes
+from monitor.engine.windows.drift.fixed import Fixed
+from monitor.engine.windows.drift.past import WEEKEND, Judgement, Occasion, Past
+from monitor.engine.windows.drift.samples import Sample
+from monitor.engine.windows.drift.wording import changes, in_words
 from monitor.engine.windows.journal import Journal
 from monitor.engine.windows.memories import Memories
 from monitor.engine.windows.watch import Watch
@@ -35,8 +33,7 @@ _FIELDS_DESCRIBED, _FIELDS_NAMED = 3, 8
 
 class _Field(Struct):
     past: Past = field(default_factory=Past)
-    period: Sample = NOTHING
-    streak: Streak = field(default_factory=Streak)  # away from a fixed reference
+    fixed: Fixed = field(default_factory=Fixed)
 
 
 class _Memory(Struct):
@@ -126,15 +123,12 @@ class DriftWatch(Watch):
             if self._period and window.start < self._period[1]:
                 judgement = None
                 if window.start >= self._period[0]:
-                    own.period = own.period.plus(sample, inf, 2 * DETAIL)
+                    own.fixed.learn(sample)
             elif self._fixed:
-                # Its own past still says how much its windows differ in the ordinary way.
-                reference = in_file[at] if in_file else own.period
+                reference = in_file[at] if in_file else own.fixed.period
                 judgement, verdict = None, "no_reference"
                 if reference.events >= LEAST_EVENTS:
-                    seen = view(Comparison(sample, reference), history, occasion.fields)
-                    departs = own.streak.follow(seen.score, occasion.threshold)
-                    judgement = Judgement(seen, seen.score, departs)
+                    judgement = own.fixed.judge(sample, reference, history, occasion)
             if judgement is None:
                 found.append(unjudged(sample, verdict))
                 continue
@@ -144,12 +138,12 @@ class DriftWatch(Watch):
             if judgement.departs:
                 moved.append(_Moved(self._fields[at], score or 0, judgement))
             memory.has_new_normal |= judgement.is_new_normal
-            found.append(findings(judgement.view.comparison, reference, verdict, score))
+            found.append(findings(judgement.comparison, reference, verdict, score))
         subject = Subject("DRIFT", series)
         if moved:
             finding = self._finding(series, moved, window, round(samples[0].events))
             self.candidates.signal(subject, window, finding)
-        if not any((own.streak if self._fixed else own.past.streak).away for own in memory.fields):
+        if not any((own.fixed if self._fixed else own.past).streak.away for own in memory.fields):
             resolution = "new_normal" if memory.has_new_normal else "recovered"
             self.candidates.end(subject, window.end, resolution)
             memory.has_new_normal = False
@@ -159,13 +153,12 @@ class DriftWatch(Watch):
         moved = sorted(moved, key=lambda one: -one.score)
         signals, accounts = [], []
         for name, score, judgement in moved:
-            found = changes(judgement.view)
+            found = changes(judgement.evidence)
             method, _, observed, expected = found[0]
             signals.append(Signal(method, name, window.start, score, observed, expected))
-            accounts.append(", and ".join(change.words for change in found))
+            accounts.append(in_words(found))
         against = "the reference period" if self._period else "the reference file"
-        if not self._fixed:
-            against = "its past at this time" if moved[0].judgement.by_time_of_day else "its past"
+        against = against if self._fixed else "its own past"
         place = f" in {series}" if self.monitor.by else ""
         clauses = [f"{moved[0].field} was unusual{place} against {against}: {accounts[0]}"]
         clauses += [f"{moved[at].field}: {accounts[at]}" for at in range(1, len(moved))]

@@ -1,5 +1,6 @@
 """Says what moved in a field."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +38,11 @@ def changes(view: View) -> list[Change]:
     return found
 
 
+def in_words(found: list[Change]) -> str:
+    *first, last = (change.words for change in found)
+    return f"{', '.join(first)} and {last}" if first else last
+
+
 def _of_ranks(pair: Comparison, aspect: Aspect) -> Change | None:
     levels = np.array([0.1, 0.5, 0.9])
     both = np.array([sample.numbers.quantiles(levels) for sample in (pair.window, pair.reference)])
@@ -53,10 +59,16 @@ def _of_ranks(pair: Comparison, aspect: Aspect) -> Change | None:
 
 
 def _of_cells(pair: Comparison) -> list[Change]:
-    names = [f"values {'' if name[0] in 'uo' else 'of '}{name}" for name in range_names(pair)] + [
-        "a group of rarer values" if name is None else f'"{name}"' for name in category_names(pair)
-    ]
     now, before = pair.cells / pair.cells.sum(axis=1, keepdims=True)
+    names = [f"values {name}" for name in range_names(pair)] + [
+        "some rarer values" if name is None else f'"{name}"' for name in category_names(pair)
+    ]
+    # A single number, such as a default that is filled in, may be all that moved in its range.
+    pieces = pair.pieces / pair.cells.sum(axis=1, keepdims=True)
+    for at, (first, last) in enumerate(pairwise([-1, *pair.tops])):
+        piece = first + 1 + np.abs(np.subtract(*pieces[:, first + 1 : last + 1])).argmax()
+        if piece % 2 and np.subtract(*pieces[:, piece]) / (now[at] - before[at] or 1) > 0.7:
+            names[at], (now[at], before[at]) = f"{pair.points[piece // 2]:.12g}", pieces[:, piece]
     # Of two cells that moved alike, the one that grew comes first.
     effects = pair.cell_effects * np.where(now > before, 1.001, 1)
     largest = np.argsort(-effects, kind="stable")[:_MOST_CATEGORIES]
@@ -70,5 +82,5 @@ def _of_cells(pair: Comparison) -> list[Change]:
 
 def _share(method: str, what: str, now: float, before: float) -> Change:
     new, old = (f"{100 * share:.3g}%" if share >= 1e-4 else "0%" for share in (now, before))
-    words = f"{what} {'rose' if now > before else 'fell'} from {old} to {new}"
+    words = f"the share of {what} {'rose' if now > before else 'fell'} from {old} to {new}"
     return Change(method, words, now, before)
