@@ -82,7 +82,7 @@ class Engine:
 
     def running_ahead(self, partitions: Collection[int]) -> set[int]:
         """The partitions to stop reading for now, so that catching up takes bounded memory."""
-        if self._open.size < _MANY_OPEN_ROWS:
+        if self._open.size + self._windows.open_rows() < _MANY_OPEN_ROWS:
             return set()
         progress = {partition: self.watermarks.progress(partition) for partition in partitions}
         lead = 2 * self._grid.width + self._monitor.lateness

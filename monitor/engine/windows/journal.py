@@ -34,6 +34,10 @@ class Journal:
     def numbers(self) -> list[int]:
         return sorted(self._slots)
 
+    @property
+    def size(self) -> int:
+        return sum(slot.size for slot in self._slots.values())
+
     def add(self, number: int, part: Part) -> None:
         slot = self._slots.setdefault(number, _Slot())
         slot.parts.append(part)

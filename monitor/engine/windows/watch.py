@@ -30,6 +30,10 @@ class Watch(ABC):
     def close(self, window: Window) -> Iterable[WindowRow]:
         """Every event before the window's end has been added. Windows come in order."""
 
+    def open_rows(self) -> int:
+        """What it holds for open windows, if that grows with the events in them."""
+        return 0
+
     def advance(self, closed_until: int) -> None:  # noqa: B027
         """Every event before this time has been added, and every earlier window closed."""
 

@@ -49,6 +49,9 @@ class WindowWatches:
             if own.selected.any():
                 running.watch.add(own if own.selected.all() else own.take(own.selected))
 
+    def open_rows(self) -> int:
+        return sum(running.watch.open_rows() for running in self._running.values())
+
     def close(self, settled: Settled, final: bool) -> Iterator[Changes]:
         closing = (
             zip(running.clock.closing(settled, final), repeat(running.watch))

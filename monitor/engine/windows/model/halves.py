@@ -51,13 +51,14 @@ def firsts(halves: Halves) -> Halves:
     order = np.argsort(sides, kind="stable")
     repeats = np.diff(sides[order]) == 0
     if not repeats.any():
-        return np.asarray(halves.take(order))
+        return halves.take(order)
     tied = np.flatnonzero(np.append(repeats, False) | np.append(False, repeats))
     rivals = halves.take(order[tied])
     ranks = [rivals[name] for name in ("confidence", "value", "time", "key")]
     order[tied] = order[tied][np.lexsort([*ranks, sides[order[tied]]])]
     keys = halves["key"][order]
-    return halves.take(order[np.append(True, ~repeats | (keys[1:] != keys[:-1]))])
+    order = order[np.append(True, ~repeats | (keys[1:] != keys[:-1]))]
+    return np.asarray(halves.take(order))
 
 
 def sampled(halves: Halves, limit: int, most: int) -> tuple[Halves, int]:

@@ -56,6 +56,9 @@ class ModelWatch(Watch):
             part = with_texts(halves.take(rows), events.series_names, words)
             self._arrived.add(number, part | {"limit": EVERY_ID})
 
+    def open_rows(self) -> int:
+        return self._arrived.size
+
     def close(self, window: Window) -> Iterator[WindowRow]:
         joined = self._join.close(window, self._arrived.take(window.number) or NOTHING)
         self._review_labels(window, joined)

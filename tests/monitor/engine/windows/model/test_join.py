@@ -90,6 +90,14 @@ def test_max_pending_bounds_what_is_stored(rng):
     assert max(stored) < 4 * 2000 * HALF.itemsize
 
 
+def test_predictions_far_ahead_of_the_label_topic_are_paused(rng):
+    monitor, frame = watching(), stream(served(rng, 10, 51_000))
+    driver = Driver(monitor, partitions=2)
+    driver.read(1, as_events(monitor, frame[frame.label.notna()].head(1)))
+    driver.read(0, as_events(monitor, frame[frame.label.isna()]))
+    assert driver.engine.running_ahead([0, 1]) == {0}
+
+
 @pytest.mark.parametrize("most", [150, 1000, 100_000])
 def test_batches_interleaving_and_restarts_change_nothing(rng, most):
     table = served(rng, 30, 400).assign(version=lambda it: rng.choice(["a", "b"], len(it)))
