@@ -94,6 +94,7 @@ def replay_histories(
 def run_jobs(jobs: Sequence["Job"], db: str | None) -> list["Replayed"]:
     from monitor.service import replay as service
     from monitor.service.clock import Clock
+    from monitor.service.delays import advice
     from sinks.records import describe_totals
 
     with progress("Replaying") as on_progress:
@@ -104,6 +105,8 @@ def run_jobs(jobs: Sequence["Job"], db: str | None) -> list["Replayed"]:
                 f"{result.monitor.name}: {describe_totals(result.totals)}. "
                 f"The first not counted: {reject.position}: {reject.reason}"
             )
+        if on_lateness := advice(result.totals, result.delays):
+            say(f"{result.monitor.name}: {on_lateness}")
         if (model := result.monitor.model) and not result.has_labels:
             say(
                 f"{result.monitor.name}: no prediction was joined with a label. If there are "

@@ -4,6 +4,8 @@ import logging
 from collections import Counter
 
 from monitor.service.clock import Clock
+from monitor.service.delays import advice
+from monitor.service.losses import Losses
 from sinks.records import Changes, Reject, describe_totals
 from sinks.times import MINUTE, SECOND
 
@@ -12,6 +14,7 @@ log = logging.getLogger(__name__)
 _ALARMS_PER_COMMIT = 20
 _REPORT_EVERY = 5 * MINUTE
 _BEHIND = 10_000  # events
+_ENOUGH_TO_ADVISE = 100
 
 
 class Narrator:
@@ -19,7 +22,10 @@ class Narrator:
         self._monitor, self._clock = monitor, clock
         self._totals: Counter[str] = Counter()
         self._open_alarms: set[str] = set()
+        self._losses = Losses(clock.monotonic())
+        self._unadvised = Changes()  # the totals and delays since lateness was last looked at
         self._reported_at = self._next_reject_at = clock.monotonic()
+        self._advise_at = self._reported_at + MINUTE
 
     def started(self, partitions: int, lag: int) -> None:
         log.info(
@@ -39,6 +45,7 @@ class Narrator:
         self._open_alarms |= {alarm.id for alarm in news}
         self._open_alarms -= {alarm.id for alarm in news if alarm.resolution}
         now = self._clock.monotonic()
+        self._report_losses(changes, now)
         if now - self._reported_at >= (5 * SECOND if lag > _BEHIND else _REPORT_EVERY):
             self._reported_at = now
             log.info("%s: %s; %s behind.", self._monitor, describe_totals(self._totals), f"{lag:,}")
@@ -49,5 +56,31 @@ class Narrator:
             self._next_reject_at = now + _REPORT_EVERY
             log.warning("%s: not counted: %s: %s", self._monitor, reject.position, reject.reason)
 
+    def _report_losses(self, changes: Changes, now: int) -> None:
+        self._unadvised.extend(Changes(totals=changes.totals, delays=changes.delays))
+        for outcome, usual, share in self._losses.note(changes.totals, now):
+            if self._losses.has_risen(outcome):
+                log.warning(
+                    '%s: the share of %s events rose from %s to %s. "rejects" has examples.',
+                    *(self._monitor, outcome, f"{usual:.1%}", f"{share:.1%}"),
+                )
+                self._advise_at = now
+            else:
+                log.info("%s: %s events are back to %s.", self._monitor, outcome, f"{share:.1%}")
+        if now >= self._advise_at and sum(self._unadvised.totals.values()) >= _ENOUGH_TO_ADVISE:
+            self._advise_at = now + _REPORT_EVERY
+            self._advise()
+
+    def _advise(self) -> None:
+        recent, self._unadvised = self._unadvised, Changes()
+        if on_lateness := advice(recent.totals, recent.delays):
+            log.warning("%s: %s", self._monitor, on_lateness)
+        if self._totals.total() and not self._totals["accepted"]:
+            log.warning(
+                "%s: NOTHING IS BEING WATCHED: none is counted of %s. Check the config.",
+                *(self._monitor, describe_totals(self._totals)),
+            )
+
     def close(self) -> None:
+        self._advise()
         log.info("%s: stopped after %s.", self._monitor, describe_totals(self._totals))

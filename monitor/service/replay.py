@@ -35,6 +35,7 @@ class Job:
 class Replayed:
     monitor: Monitor
     totals: Counter[str] = field(default_factory=Counter)
+    delays: Counter[int] = field(default_factory=Counter)
     first_reject: Reject | None = None
     has_labels: bool = False  # whether any prediction was joined with one
     # By series: the start of its first bucket or window and the end of its last.
@@ -48,6 +49,7 @@ class Replayed:
     def note(self, changes: Changes) -> None:
         self._alarms |= changes.alarms
         self.totals.update(changes.totals)
+        self.delays.update(changes.delays)
         self.first_reject = self.first_reject or next(iter(changes.rejects), None)
         for rows in changes.buckets:
             self._widen_spans(rows)

@@ -9,10 +9,11 @@ from monitor.engine.engine import Engine
 from monitor.engine.pieces import Pieces
 from monitor.service.bookmarks import Bookmarks, Extent, Record
 from monitor.service.clock import Clock
+from monitor.service.field_check import FieldCheck
 from monitor.service.idleness import Idleness
 from monitor.service.intake import take_in
 from monitor.service.partitions import Partitions
-from monitor.sources.messages import MessageDecoder, missing_fields
+from monitor.sources.messages import MessageDecoder
 from sinks.records import Changes
 from sinks.sql.database import Database
 from sinks.sql.shards import claim
@@ -20,8 +21,6 @@ from sinks.sql.takeover import WHOLE
 from sinks.times import MINUTE
 
 log = logging.getLogger(__name__)
-
-_FIELD_SAMPLE = 1000
 
 
 class Tenure:
@@ -44,7 +43,7 @@ class Tenure:
         self._unanswered: Changes | None = None
         self.bookmarks = Bookmarks(self._names, self._shard.offsets, pieces.get(Bookmarks.PIECE))
         self.partitions: set[int] = set()  # that are being read
-        self._unsampled: list[bytes | None] | None = []
+        self._field_check = FieldCheck(monitor, clock.monotonic())
         self._closed_until: int | None = None
         self._prune_at = 0
 
@@ -109,16 +108,8 @@ class Tenure:
         )
         self._pending.extend(take_in(self._engine, partition, batch))
         self.bookmarks.read_through(partition, records[-1])
-        self._check_fields(payloads)
+        self._field_check.see(payloads, self._clock.monotonic())
         return len(batch.events)
-
-    def _check_fields(self, payloads: list[bytes | None]) -> None:
-        if self._unsampled is not None:
-            self._unsampled += payloads[:_FIELD_SAMPLE]
-            if len(self._unsampled) >= _FIELD_SAMPLE:
-                for sentence in missing_fields(self._monitor, self._unsampled):
-                    log.warning("%s", sentence)
-                self._unsampled = None
 
     def review(self, at_end: Collection[int], may_tick: bool) -> None:
         """The broker has just confirmed that these partitions are read to their end."""
@@ -134,7 +125,7 @@ class Tenure:
 
     def stop_waiting_for(self, partitions: Iterable[int]) -> None:
         for partition in partitions:
-            self._engine.watermarks.set_idle(partition)
+            self._engine.watermarks.set_idle(partition, self._clock.now())
         self._keep(self._engine.settle())
 
     def _keep(self, stream: Iterable[Changes]) -> None:

@@ -20,6 +20,7 @@ from monitor.sources.formats import open_file
 from monitor.sources.formats.base import EventFile
 from monitor.sources.formats.json_lines import MessageFile
 from monitor.sources.messages import unseen_uses
+from monitor.sources.mismatch import why_nothing_passes
 from monitor.sources.ordering import Sorter
 from monitor.sources.projection import LONGEST_PAYLOAD, Projection
 from monitor.sources.window_fields import column_names
@@ -96,7 +97,7 @@ def _as_arrived(
     files: Sequence[EventFile], monitor: Monitor, latest: int
 ) -> Iterator[tuple[Batch, Ints, float]]:
     sizes = [file.path.stat().st_size for file in files]
-    bytes_done, total = 0, sum(sizes)
+    bytes_done, total, any_selected = 0, sum(sizes), False
     for index, (file, size) in enumerate(zip(files, sizes, strict=True)):
         day_first = None if monitor.time_format else file.day_first(monitor.time)
         projection = Projection(monitor, day_first)
@@ -104,6 +105,7 @@ def _as_arrived(
         for chunk in file.chunks(monitor):
             batch, kept = projection.project(chunk.records, latest)
             valid += len(kept)
+            any_selected |= bool(batch.events.selected.any())
             first_reject = first_reject or next(iter(batch.rejects), None)
             origins = index * _LINES_PER_FILE + _as_array(chunk.lines)[kept]
             yield batch, origins, (bytes_done + chunk.progress * size) / total
@@ -111,6 +113,11 @@ def _as_arrived(
             why = f" {first_reject.position}: {first_reject.reason}" if first_reject else ""
             raise InputError(f"{file.path}: the file has no valid event.{why}")
         bytes_done += size
+    if files and not any_selected:
+        why = why_nothing_passes(monitor, files[0].sample())
+        raise InputError(
+            f'{files[0].path}: monitor "{monitor.name}", where: no event passes. {why}'
+        )
 
 
 def _as_array(lines: Sequence[int]) -> Ints:

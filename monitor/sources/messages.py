@@ -6,6 +6,7 @@ from monitor.config.models import Monitor
 from monitor.sources.batch import Batch
 from monitor.sources.fields import FieldUse, describe_missing, field_uses, holds_only_labels
 from monitor.sources.json_fields import FieldPicker, sample_fields
+from monitor.sources.mismatch import why_nothing_passes
 from monitor.sources.projection import Projection, Records
 
 
@@ -43,6 +44,16 @@ def missing_fields(monitor: Monitor, payloads: Sequence[bytes | None]) -> list[s
     if holds_only_labels(monitor, known):
         unseen = [use for use in unseen if use.needed_by_labels]
     return [describe_missing(monitor, use, lack, known) for use in unseen if use.field not in known]
+
+
+def unmatched_filter(monitor: Monitor, payloads: Sequence[bytes | None]) -> list[str]:
+    """A sentence, if `where` leaves out every valid one of these messages."""
+    events = MessageDecoder(monitor).decode(payloads, str, 2**62).events
+    if not len(events) or events.selected.any():
+        return []
+    lack = f"none of {len(payloads):,} sampled events passes"
+    why = why_nothing_passes(monitor, sample_fields(payloads))
+    return [f'monitor "{monitor.name}", where: {lack}. {why}']
 
 
 def unseen_uses(monitor: Monitor, batches: Iterable[Sequence[bytes | None]]) -> list[FieldUse]:

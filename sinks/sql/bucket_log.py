@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Connection, Table, delete, select, tuple_
+from sqlalchemy import Connection, delete, select, tuple_
 
 from sinks.records import BucketRows, WindowRow
-from sinks.sql.columns import storable
+from sinks.sql.names import Names
 from sinks.sql.statements import insert, load
 from sinks.sql.tables import bucket_starts, bucket_values, metric_names, series_names
 from sinks.sql.window_log import write_windows
@@ -24,41 +24,13 @@ _OBSERVED = {column.name: _ROW[column.name] for column in _COLUMNS if column.nam
 _LARGEST_INTEGER = 2**31 - 1
 
 
-class _Names:
-    """Small numbers that stand for names. Only the shard's owner adds any, so it can count."""
-
-    def __init__(self, connection: Connection, table: Table, shard_id: int) -> None:
-        self._table, self._shard_id = table, shard_id
-        stored = connection.execute(
-            select(table.c.id, table.c.name).where(table.c.shard_id == shard_id)
-        )
-        self.by_id: dict[int, str] = {row.id: row.name for row in stored}
-        self._by_name = {name: number for number, name in self.by_id.items()}
-        self._last_id = max(self.by_id, default=0)
-
-    def ids(self, connection: Connection, names: list[str], starts: list[int]) -> list[int]:
-        """Names that are new are stored, with the start of their first bucket."""
-        new = []
-        for name, start in zip(names, starts, strict=True):
-            if name in self._by_name:
-                continue
-            if (stored := storable(name)) not in self._by_name:
-                self._last_id += 1
-                self._by_name[stored], self.by_id[self._last_id] = self._last_id, stored
-                new.append({"id": self._last_id, "name": stored, "first_ms": start})
-            self._by_name[name] = self._by_name[stored]
-        if new:
-            connection.execute(self._table.insert().values(shard_id=self._shard_id), new)
-        return [self._by_name[name] for name in names]
-
-
 class BucketLog:
     """It remembers the names it stored, so make a new one after a failed transaction."""
 
     def __init__(self, connection: Connection, shard_id: int) -> None:
         self._shard_id = shard_id
-        self._series = _Names(connection, series_names, shard_id)
-        self._metrics = _Names(connection, metric_names, shard_id)
+        self._series = Names(connection, series_names, shard_id)
+        self._metrics = Names(connection, metric_names, shard_id)
 
     def append(self, connection: Connection, batches: Sequence[BucketRows]) -> None:
         """A row for a series, metric and start that is already stored replaces the old one."""
@@ -80,13 +52,16 @@ class BucketLog:
     def append_windows(self, connection: Connection, rows: Sequence[WindowRow]) -> None:
         """Windows share the buckets' series names."""
         names, starts = [row.series for row in rows], [row.start for row in rows]
-        write_windows(connection, self._shard_id, rows, self._series.ids(connection, names, starts))
+        if rows:
+            ids = self._series.ids(connection, names, starts, max(row.end for row in rows))
+            write_windows(connection, self._shard_id, rows, ids)
 
     def _numbered(self, connection: Connection, rows: BucketRows) -> NDArray[np.void]:
         used, first, position = np.unique(rows.series, return_index=True, return_inverse=True)
         names = [rows.series_names[index] for index in used.tolist()]
-        series = self._series.ids(connection, names, rows.starts[first].tolist())
-        (metric,) = self._metrics.ids(connection, [rows.metric], [int(rows.starts.min())])
+        newest = int(rows.starts.max())
+        series = self._series.ids(connection, names, rows.starts[first].tolist(), newest)
+        (metric,) = self._metrics.ids(connection, [rows.metric], [int(rows.starts.min())], newest)
         table = np.zeros(len(rows.starts), _ROW)
         table["series_id"], table["metric_id"] = np.array(series)[position], metric
         table["start_ms"], table["value"] = rows.starts, rows.values
@@ -114,15 +89,15 @@ class BucketLog:
         found = [tuple(row) for row in connection.execute(query)]
         rows = np.array(found, list(_OBSERVED.items()))  # None is NaN.
         return [
-            self._named(metric, rows[rows["metric_id"] == metric])
+            self._named(connection, metric, rows[rows["metric_id"] == metric])
             for metric in np.unique(rows["metric_id"]).tolist()
         ]
 
-    def _named(self, metric: int, rows: NDArray[np.void]) -> BucketRows:
+    def _named(self, connection: Connection, metric: int, rows: NDArray[np.void]) -> BucketRows:
         used, series = np.unique(rows["series_id"], return_inverse=True)
         return BucketRows(
-            self._metrics.by_id[metric],
-            [self._series.by_id[number] for number in used.tolist()],
+            self._metrics.names(connection, [metric])[0],
+            self._series.names(connection, used.tolist()),
             series,
             rows["start_ms"].copy(),
             rows["value"].copy(),

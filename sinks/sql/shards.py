@@ -7,7 +7,7 @@ from sqlalchemy import Connection, bindparam, delete, exists, func, select, upda
 
 from sinks.errors import Fenced
 from sinks.records import Alarm, BucketRows, Changes
-from sinks.sql import bucket_log, tables, takeover, window_log
+from sinks.sql import bucket_log, names, tables, takeover, window_log
 from sinks.sql.alarms import next_revision, read_alarms, write_alarms
 from sinks.sql.bucket_log import BucketLog
 from sinks.sql.database import Database
@@ -96,6 +96,7 @@ class Shard:
             for at in [self._id, *(connection.scalars(retired) if self._number <= 1 else ())]:
                 more |= window_log.prune(connection, at, before, PRUNE_ROWS)
                 more |= bucket_log.prune(connection, at, before, PRUNE_ROWS)
+                more = more or names.prune(connection, at, before, PRUNE_ROWS)
             return more
 
     def newly_shared_series(self) -> list[tuple[str, int]]:

@@ -85,9 +85,10 @@ series_names, metric_names = (
         _key("shard_id", Integer),
         _key("id", Integer),
         *_required(AnyText, "name"),
-        *_required(BigInteger, "first_ms"),
+        *_required(BigInteger, "first_ms", "until_ms"),
         # A B-tree on PostgreSQL refuses a long name, which would block every commit.
         Index(f"{name}_by_name", "name", postgresql_using="hash"),
+        Index(f"{name}_by_lease", "shard_id", "until_ms"),
     )
     for name in ("series_names", "metric_names")
 )

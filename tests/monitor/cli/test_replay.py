@@ -94,3 +94,19 @@ def test_bad_input_exits_2_with_advice_and_no_records(replay, arguments, advice)
     said = replay(*arguments.split(), exits=2)
     assert advice in said.err
     assert said.out == ""
+
+
+@pytest.mark.parametrize("file", ["orders.csv", "orders.jsonl"])
+def test_a_filter_that_no_event_passes_is_an_error_with_the_nearest_value(replay, tmp_path, file):
+    event = {"timestamp": at(0), "ms": 1, "env": "production"}
+    (tmp_path / "orders.jsonl").write_text(json.dumps(event))
+    (tmp_path / "orders.csv").write_text(f"timestamp,ms,env\n{at(0)},1,production\n")
+    monitor = WATCH | {"where": {"env": "prod"}}
+    (tmp_path / "sapma.yaml").write_text(json.dumps({"monitors": [monitor]}))
+    assert 'mean "production"?' in replay(file, "--config", "sapma.yaml", exits=2).err
+
+
+def test_many_late_events_bring_a_suggested_lateness(replay, tmp_path):
+    arrivals = sorted(enumerate(messages(range(100))), key=lambda n: n[0] + 16 * (n[0] % 10 == 0))
+    (tmp_path / "late.jsonl").write_bytes(b"\n".join(message for _, message in arrivals))
+    assert '"lateness: 2m"' in replay("late.jsonl", "--config", "sapma.yaml", "--as-arrived").err

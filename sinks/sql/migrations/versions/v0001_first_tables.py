@@ -64,14 +64,18 @@ create index rejects_by_monitor on rejects (monitor, id);
 
 create table series_names (
     shard_id integer not null, id integer not null, name text not null, first_ms bigint not null,
+    until_ms bigint not null,
     primary key (shard_id, id)
 );
 create index series_names_by_name on series_names {any_length} (name);
+create index series_names_by_lease on series_names (shard_id, until_ms);
 create table metric_names (
     shard_id integer not null, id integer not null, name text not null, first_ms bigint not null,
+    until_ms bigint not null,
     primary key (shard_id, id)
 );
 create index metric_names_by_name on metric_names {any_length} (name);
+create index metric_names_by_lease on metric_names (shard_id, until_ms);
 create table bucket_starts (
     shard_id integer not null, start_ms bigint not null, bucket_start {moment} not null,
     primary key (shard_id, start_ms)
