@@ -15,7 +15,7 @@ _SLOT_DETAIL, _SLOT_DAYS = 64, 10
 _WARM_UP, _NEW_NORMAL_AFTER, _MEMORY = DAY, 3 * DAY, 14 * DAY
 _LEAST_WINDOWS = 8  # for each of those, where windows are long
 _HABIT_AFTER = 3  # departures in a row at one time of day
-_VETO = 4  # A window at half the distance to its time of day's limit is ordinary for that time.
+_UNEXPLAINED = 0.3  # If less of an effect remains against the time of day, that accounts for it.
 
 
 class Occasion(NamedTuple):
@@ -144,14 +144,16 @@ class Past(Struct):
         """All hours together are the larger sample. The time of day is the closer match."""
         if timely is None:
             return overall, overall.score
+        aspect = overall.scores.argmax()
+        effects = [one.comparison.effects[aspect] for one in (overall, timely)]
+        is_explained = effects[1] < _UNEXPLAINED * effects[0]
+        if overall.score >= STILL_AWAY * threshold and is_explained:
+            return timely, min(overall.score, timely.score)
         views = [overall, timely] if len(self.slot_history) >= LEAST_HISTORY else [overall]
         strongest = max(views, key=lambda one: one.score)
-        score = min(strongest.score, _VETO * timely.score)
-        if score >= threshold * STILL_AWAY:
-            return strongest, score
-        if strongest.score >= threshold:
-            return timely, score
-        return min(views, key=lambda one: one.limits.prod()), score
+        if strongest.score >= STILL_AWAY * threshold:
+            return strongest, strongest.score
+        return min(views, key=lambda one: one.limits.prod()), strongest.score
 
     def _keep_habits(self) -> None:
         """A streak has passed. It may have been the first weekend, or a new nightly job."""
