@@ -26,6 +26,7 @@ from monitor.sources.hashing import (
 from monitor.sources.times import NO_TIME, TimeReader
 from monitor.sources.window_fields import WindowField
 from sinks.records import Reject
+from sinks.times import DAY
 
 LONGEST_PAYLOAD = 1000
 _LONGEST_QUOTE = 60
@@ -87,10 +88,11 @@ class Projection:
         self._forms = window_forms(monitor)
         self._series = SeriesKeys(monitor)
         self._distinct = DistinctHashes()
+        self._today = 0
 
     def project(self, records: Records, latest: int) -> tuple[Batch, Ints]:
         """The batch, and the record that each of its events came from."""
-        self._bound_memory()
+        self._bound_memory(latest // DAY)
         monitor = self._monitor
         verdicts = _Verdicts(records, len(records.columns[monitor.time]))
         times = self._times(verdicts, latest)
@@ -124,11 +126,12 @@ class Projection:
         )
         return batch, kept
 
-    def _bound_memory(self) -> None:
+    def _bound_memory(self, today: int) -> None:
+        is_new_day, self._today = today != self._today, today  # Keys come and go.
         # Replaced and not cleared, since earlier batches still hold the names.
-        if self._series.bytes_held > MEMORY_BUDGET:
+        if is_new_day or self._series.bytes_held > MEMORY_BUDGET:
             self._series = SeriesKeys(self._monitor)
-        if self._distinct.bytes_held > MEMORY_BUDGET:
+        if is_new_day or self._distinct.bytes_held > MEMORY_BUDGET:
             self._distinct = DistinctHashes()
 
     def _times(self, verdicts: _Verdicts, latest: int) -> Ints:
