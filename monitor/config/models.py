@@ -25,6 +25,7 @@ from detectors import (
 from monitor.config.conditions import Filter
 from monitor.config.drift import Drift
 from monitor.config.fields import Duration, Name, Section, Timezone, Topic, listed, one_of
+from monitor.config.http import Http
 from monitor.config.kafka import Kafka
 from monitor.config.model import Model
 from monitor.config.relations import Relations
@@ -173,6 +174,7 @@ class Monitor(Section):
 class Config(Section):
     database: SecretStr = SecretStr("sqlite:///sapma.db")
     kafka: Kafka = Kafka()
+    http: Http | None = None
     monitors: list[Monitor] = Field(min_length=1)
 
     @field_validator("monitors")

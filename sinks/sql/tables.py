@@ -4,6 +4,7 @@ from typing import Any
 
 from sqlalchemy import (
     BigInteger,
+    Boolean,
     Column,
     Double,
     Index,
@@ -67,6 +68,13 @@ totals = Table(
     _key("shard_id", Integer),
     _key("outcome", AnyText),
     *_required(BigInteger, "events"),
+)
+shard_health = Table(
+    "shard_health",
+    metadata,
+    _key("shard_id", Integer),
+    *_required(Moment, "seen_at"),
+    *_required(BigInteger, "lag", "series"),
 )
 rejects = Table(
     "rejects",
@@ -169,6 +177,18 @@ signals = Table(
     *_required(Moment, "bucket_start"),
     *_required(Double, "score"),
     *_optional(Measurement, "observed", "expected"),
+)
+
+silences = Table(
+    "silences",
+    metadata,
+    Column("id", RowNumber, primary_key=True),
+    *_optional(AnyText, "monitor", "series", "kind"),
+    *_required(Document, "key"),
+    *_required(Moment, "starts_at", "ends_at"),
+    *_required(Boolean, "pause_learning"),
+    *_required(AnyText, "reason"),
+    Index("silences_by_end", "ends_at"),
 )
 
 incidents = Table(

@@ -56,6 +56,11 @@ select monitor, outcome, cast(sum(events) as bigint) as events
 from shard_totals join shards on shards.id = shard_id
 group by monitor, outcome;
 
+create table shard_health (
+    shard_id integer not null primary key, seen_at {moment} not null, lag bigint not null,
+    series bigint not null
+);
+
 create table rejects (
     id {serial} not null primary key, monitor text not null, position text not null,
     reason text not null, payload text not null, stream_time {moment}, shard_id integer not null
@@ -139,6 +144,13 @@ create table signals (
     bucket_start {moment} not null, score {real} not null, observed {real}, expected {real},
     primary key (alarm_id, ordinal)
 );
+
+create table silences (
+    id {serial} not null primary key, monitor text, series text, key {json} not null, kind text,
+    starts_at {moment} not null, ends_at {moment} not null, pause_learning boolean not null,
+    reason text not null
+);
+create index silences_by_end on silences (ends_at);
 
 create table incidents (
     id {serial} not null primary key, monitor text not null, series text not null,
