@@ -62,10 +62,12 @@ class Holdings:
             if own := _part(fetched, tenure):
                 tenure.read(own)
 
-    def review(self, positions: Mapping[int, int], at_end: set[int], may_tick: bool) -> None:
+    def review(
+        self, positions: Mapping[int, int], at_end: set[int], may_tick: bool, asked_at: int
+    ) -> None:
         for tenure in self.tenures:
             tenure.bookmarks.move_to(_part(positions, tenure))
-            tenure.review(at_end & tenure.partitions, may_tick)
+            tenure.review(at_end & tenure.partitions, may_tick, asked_at)
 
     def stop_waiting_for(self, partitions: set[int]) -> None:
         for tenure in self.tenures:

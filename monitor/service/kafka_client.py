@@ -5,7 +5,7 @@ import ssl
 from typing import Any
 
 from monitor.config.kafka import Kafka, Tls
-from monitor.errors import InputError, KafkaUnavailable
+from monitor.errors import InputError
 
 _ADDRESS = re.compile(r"([\w.-]+|\[[\w:.%]+\])(?::(?P<port>\d{1,5}))?")
 
@@ -28,14 +28,6 @@ def client_settings(kafka: Kafka) -> dict[str, Any]:
         settings["sasl_plain_username"] = kafka.sasl.username
         settings["sasl_plain_password"] = kafka.sasl.password.get_secret_value()
     return settings
-
-
-def unreachable(kafka: Kafka) -> KafkaUnavailable:
-    secured = ', and the "tls" and "sasl" settings' if kafka.tls or kafka.sasl else ""
-    return KafkaUnavailable(
-        f"Cannot connect to Kafka at {kafka.bootstrap_servers}. "
-        f"Check that it is running, and the address{secured}."
-    )
 
 
 def _servers(listed: str) -> list[str]:

@@ -18,7 +18,8 @@ from aiokafka.errors import (
 
 from monitor.config.kafka import Kafka
 from monitor.errors import InputError
-from monitor.service.kafka_client import client_settings, unreachable
+from monitor.service.diagnosis import diagnose
+from monitor.service.kafka_client import client_settings
 
 _BATCH_BYTES = 128 * 1024
 _DELIVERY_SECONDS = 60
@@ -75,7 +76,7 @@ async def open_topic(
         await producer.start()
         yield TopicWriter(producer, topic, await producer.partitions_for(topic), on_delivery)
     except (KafkaError, TimeoutError) as error:
-        raise _explain(error, kafka, topic) from None
+        raise await _explain(error, kafka, topic) from None
     finally:
         with suppress(TimeoutError):
             await asyncio.wait_for(producer.stop(), _CLOSE_SECONDS)
@@ -104,9 +105,9 @@ async def _create_if_missing(settings: dict[str, Any], topic: str, partitions: i
             raise InputError(f'Cannot create the topic "{topic}": {reason or for_code(code)()}')
 
 
-def _explain(error: Exception, kafka: Kafka, topic: str) -> Exception:
+async def _explain(error: Exception, kafka: Kafka, topic: str) -> Exception:
     if isinstance(error, KafkaConnectionError | TimeoutError):
-        return unreachable(kafka)
+        return await diagnose(kafka)
     if isinstance(error, MessageSizeTooLargeError):
         return InputError(
             f'A message is larger than the topic "{topic}" takes. '

@@ -13,7 +13,8 @@ from monitor.config.models import Monitor
 from monitor.errors import InputError, did_you_mean
 from monitor.service.assignor import ShardAssignor
 from monitor.service.bookmarks import Extent
-from monitor.service.kafka_client import client_settings, unreachable
+from monitor.service.diagnosis import diagnose
+from monitor.service.kafka_client import client_settings
 from monitor.service.partitions import Partitions
 
 Offsets = dict[int, int]  # by partition
@@ -45,7 +46,8 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
             fetch_min_bytes=256 * 1024,
             fetch_max_wait_ms=_POLL_MS,
             max_partition_fetch_bytes=2 * 1024 * 1024,
-            metadata_max_age_ms=30_000,
+            # A new partition must be found before `lateness` has passed, or its events are late.
+            metadata_max_age_ms=min(kafka.session_timeout // 2, 5000),
             session_timeout_ms=kafka.session_timeout,
             heartbeat_interval_ms=min(kafka.session_timeout // 4, 1000),
             rebalance_timeout_ms=max(kafka.session_timeout, 10_000),
@@ -59,7 +61,7 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
                 self._is_started = True
             topics = await self._consumer.topics()
         except KafkaError:
-            raise unreachable(self._kafka) from None
+            raise await diagnose(self._kafka) from None
         if missing := next((own for own in self._names.topics if own not in topics), None):
             hint = did_you_mean(missing, sorted(topics)) if topics else "Create it first."
             raise MissingTopic(
@@ -68,11 +70,16 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
             )
         self._consumer.subscribe(self._names.topics, listener=self)
 
+    async def missing_topic(self) -> str | None:
+        async with asyncio.timeout(_ANSWER_SECONDS):
+            topics = await self._consumer.topics()
+        return next((own for own in self._names.topics if own not in topics), None)
+
     async def leave(self) -> None:
         # In a task of its own, since `stop` can raise the cancellation of one of its fetches.
+        # It is left to finish, or the old consumer would live on beside the next.
         stopping = asyncio.gather(self._consumer.stop(), return_exceptions=True)
-        with suppress(TimeoutError):
-            await asyncio.wait_for(stopping, _LEAVE_SECONDS)
+        await asyncio.wait([stopping], timeout=_LEAVE_SECONDS)
 
     def on_partitions_revoked(self, revoked: Any) -> None:
         self.partitions, self.is_standing_by = set(), False

@@ -111,9 +111,14 @@ class Tenure:
         self._field_check.see(payloads, self._clock.monotonic())
         return len(batch.events)
 
-    def review(self, at_end: Collection[int], may_tick: bool) -> None:
-        """The broker has just confirmed that these partitions are read to their end."""
+    def review(self, at_end: Collection[int], may_tick: bool, asked_at: int | None = None) -> None:
+        """The broker has confirmed that these partitions are read to their end.
+
+        That holds for when it was asked: the worker may have been frozen ever since.
+        """
         now, monotonic = self._clock.now(), self._clock.monotonic()
+        if asked_at is not None:
+            now, monotonic = now - (monotonic - asked_at), asked_at
         self._idleness.review(at_end, monotonic)
         watermarks = self._engine.watermarks
         watermarks.wake()

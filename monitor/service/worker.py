@@ -18,7 +18,7 @@ from aiokafka.errors import (
 
 from monitor.config.kafka import Kafka
 from monitor.config.models import Monitor
-from monitor.errors import InputError
+from monitor.errors import InputError, KafkaUnavailable
 from monitor.service.bookmarks import Record
 from monitor.service.clock import Clock
 from monitor.service.holdings import Holdings
@@ -57,15 +57,17 @@ class Worker:
         self._commit_at = self._review_at = 0
 
     async def run(self) -> None:
+        join = self._join
         while not self._stop.is_set():
             reader = Reader(self._kafka, self._monitor)
             try:
-                await self._join(reader)
+                await join(reader)
                 await self._follow(reader)
                 self._narrator.close()
                 return
             except Fenced as error:
                 log.warning("%s Joining the group again.", error)
+                join = self._join_again
             finally:
                 await reader.leave()
 
@@ -80,6 +82,16 @@ class Worker:
             if self._stop.is_set():
                 return None
         return await reader.join()
+
+    async def _join_again(self, reader: Reader) -> None:
+        """The config has worked, so whatever is wrong now is waited out."""
+        while not self._stop.is_set():
+            try:
+                return await reader.join()
+            except (KafkaUnavailable, MissingTopic) as error:
+                log.warning("%s Trying again.", error)
+                await self._pause(_LONGEST_RETRY_SECONDS / 2)
+        return None
 
     async def _follow(self, reader: Reader) -> None:
         finished = False
@@ -130,9 +142,7 @@ class Worker:
         held, partitions, rebalances = self._holdings, reader.partitions, reader.rebalances
         if not partitions:
             if reader.is_standing_by:
-                log.info("%s: standing by for the worker that runs it.", self._monitor.name)
-                held.keep_only(partitions)
-                reader.needs_seek = False
+                await self._stand_by(reader)
             return
         await self._commit(reader, even_if_empty=True)  # It shows which shards are still current.
         await self._stored(lambda: held.take(partitions))
@@ -148,12 +158,25 @@ class Worker:
         lag = sum(extents[at].end - offset for at, offset in held.offsets.items())
         self._narrator.started(len(extents), lag)
 
+    async def _stand_by(self, reader: Reader) -> None:
+        name, rebalances = self._monitor.name, reader.rebalances
+        await self._commit(reader)  # If the topic is gone, nobody can read those events again.
+        if missing := await reader.missing_topic():
+            log.warning('%s: the topic "%s" is gone. Waiting for it.', name, missing)
+        else:
+            log.info("%s: standing by for the worker that runs it.", name)
+        if reader.rebalances == rebalances:
+            self._holdings.keep_only(())
+            reader.needs_seek = False
+
     async def _review(self, reader: Reader) -> None:
+        asked_at = self._clock.monotonic()
         positions = await reader.positions()
         at_end = await reader.read_to_end(positions)
         if reader.partitions and not reader.needs_seek:
             reached = {at: min(n, self._ends.get(at, n)) for at, n in positions.items()}
-            await asyncio.to_thread(self._holdings.review, reached, at_end, not self._exit_at_end)
+            may_tick = not self._exit_at_end
+            await asyncio.to_thread(self._holdings.review, reached, at_end, may_tick, asked_at)
         self._review_at = self._clock.monotonic() + REVIEW_EVERY
 
     async def _commit(self, reader: Reader, even_if_empty: bool = False) -> None:

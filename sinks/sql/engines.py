@@ -14,7 +14,13 @@ LOCK_WAIT_SECONDS = 15
 
 _FORMS = 'Write "sqlite:///sapma.db" or "postgresql://user:password@host/database".'
 # Without these, libpq waits for many minutes on a server that has vanished.
-_TIMEOUTS = {"connect_timeout": "10", "keepalives_idle": "30", "keepalives_interval": "10"}
+_TIMEOUTS = {
+    "connect_timeout": "10",
+    "keepalives_idle": "30",
+    "keepalives_interval": "10",
+    "tcp_user_timeout": "60000",  # Keepalives do not start while anything sent is unanswered.
+}
+_NO_LIMIT = -1  # With many monitors and a slow database, waiting for a connection would time out.
 
 
 def parse_url(text: str) -> URL:
@@ -53,7 +59,9 @@ def sqlite_engine(url: URL, *, create: bool) -> Engine:
         raise StoreError(f"{path}: the folder {path.parent} does not exist. Create it first.")
     # The driver would begin no transaction for SELECT or DDL, so `begin` below does it instead.
     engine = create_engine(
-        url, connect_args={"isolation_level": None, "timeout": LOCK_WAIT_SECONDS}
+        url,
+        connect_args={"isolation_level": None, "timeout": LOCK_WAIT_SECONDS},
+        max_overflow=_NO_LIMIT,
     )
 
     @event.listens_for(engine, "connect")
@@ -86,7 +94,7 @@ def _switch_to_wal(driver: sqlite3.Connection) -> None:
 
 
 def postgres_engine(url: URL) -> Engine:
-    engine = create_engine(url, pool_pre_ping=True, client_encoding="utf8")
+    engine = create_engine(url, pool_pre_ping=True, client_encoding="utf8", max_overflow=_NO_LIMIT)
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:

@@ -71,6 +71,8 @@ class Shard:
         """
         log, self._log = self._log, None  # A failure may leave it with names that were not stored.
         with self._database.writing() as connection:
+            if log is None:  # Perhaps the last attempt waited in vain for a frozen worker's lock.
+                takeover.evict_stalled(connection)
             if self._lock(connection) == self._commits:
                 log = log or BucketLog(connection, self._id)
                 log.append(connection, changes.buckets)
@@ -152,5 +154,6 @@ def claim(
     with database.writing() as connection:
         takeover.sign(connection, monitor, shard)
         takeover.evict(connection)
+        takeover.evict_stalled(connection)
         register(connection, monitor, "daemon", config_hash, settings)
         return Shard(database, connection, monitor, shard)

@@ -4,6 +4,7 @@ from hashlib import blake2b
 
 from sqlalchemy import Connection, Select, delete, select, text, update
 
+from sinks.sql import engines
 from sinks.sql.statements import upsert
 from sinks.sql.tables import alarms, offsets, shards, state
 
@@ -24,10 +25,25 @@ def sign(connection: Connection, monitor: str, number: int) -> None:
 
 def evict(connection: Connection) -> None:
     """Ends other transactions of the same name. A worker frozen in one would hold its locks."""
+    _end(connection, "application_name = current_setting('application_name')")
+
+
+def evict_stalled(connection: Connection) -> None:
+    """Ends any shard's transaction whose worker has long sent nothing. It can try again.
+
+    Shards share a few locks, and no timeout of the server's ends a statement that is half sent.
+    """
+    _end(
+        connection,
+        "application_name ~ '^sapma [0-9a-f]{16} ' and wait_event = 'ClientRead' "
+        f"and state_change < now() - interval '{engines.LOCK_WAIT_SECONDS} seconds'",
+    )
+
+
+def _end(connection: Connection, which: str) -> None:
     if connection.dialect.name == "postgresql":
         connection.exec_driver_sql(
-            "select pg_terminate_backend(pid) from pg_stat_activity "
-            "where application_name = current_setting('application_name') "
+            f"select pg_terminate_backend(pid) from pg_stat_activity where {which} "
             "and datname = current_database() and usename = current_user "
             "and pid <> pg_backend_pid()"
         )

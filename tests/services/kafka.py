@@ -28,6 +28,7 @@ SINGLE_BROKER = {
     "controller.listener.names": "CONTROLLER",
     "inter.broker.listener.name": "PLAINTEXT",
     "group.initial.rebalance.delay.ms": 0,
+    "group.min.session.timeout.ms": 1000,
     # The defaults for internal topics want three brokers, and take seconds to create.
     "offsets.topic.replication.factor": 1,
     "offsets.topic.num.partitions": 1,

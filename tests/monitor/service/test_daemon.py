@@ -286,5 +286,5 @@ def test_an_unreachable_broker_is_named_with_the_cause_and_no_secret(tmp_path):
     site.configure(sasl={"username": "sapma", "password": "open-sesame"})
     log = site.command_to_end(exits=1)
     assert f"Cannot connect to Kafka at {site.broker}" in log
-    assert "Connect call failed" in log
+    assert "connection refused" in log
     assert "open-sesame" not in log
