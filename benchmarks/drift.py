@@ -8,11 +8,12 @@
 import argparse
 import json
 from collections.abc import Callable, Iterator, Sequence
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.drift_streams import DAILY, ROWS, SHIFTS, STABLE, Stream, Values, streams
+from benchmarks.drift_streams import DAILY, ROWS, SHIFTS, SIZES, STABLE, Stream, Values, streams
 from monitor.config.models import Monitor
 from monitor.engine.engine import Engine
 from monitor.engine.events import Events, number_column, word_column
@@ -63,31 +64,33 @@ def _table(
         yield f"| {label} | {sum(map(most, group)):,} | {' | '.join(f'{n:,}' for n in counts)} |"
 
 
-def tables(tools: dict[str, Verdicts]) -> Iterator[str]:
-    healthy = [stream for stream in streams() if stream.size is None]
+def tables(every: list[Stream], tools: dict[str, Verdicts]) -> Iterator[str]:
+    healthy = [stream for stream in every if stream.size is None]
     groups = {kind: [own for own in healthy if own.kind == kind] for kind in STABLE | DAILY}
     groups |= {f"{rows:,} rows": [own for own in healthy if own.rows == rows] for rows in ROWS}
     groups["**all**"] = healthy
     yield from _table("false verdicts", groups, tools, sum, lambda stream: len(stream.counted))
 
-    shifted = [stream for stream in streams() if stream.size is not None]
+    shifted = [stream for stream in every if stream.size is not None]
     groups = {kind: [own for own in shifted if own.kind == kind] for kind in SHIFTS}
-    for place, size in enumerate(("small", "medium", "large")):
+    for place, size in enumerate(SIZES):
         groups[size] = [own for own in shifted if own.size == SHIFTS[own.kind].sizes[place]]
     groups |= {f"{rows:,} rows": [own for own in shifted if own.rows == rows] for rows in ROWS}
-    groups["all but nulls"] = [own for own in shifted if own.kind != "nulls"]
     groups["**all**"] = shifted
     yield from _table("shifts found", groups, tools, any, lambda stream: 1)
+    at_once = {"**all**": shifted}
+    yield from _table("found in the first window", at_once, tools, itemgetter(0), lambda stream: 1)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("verdicts", type=Path)
     peer = json.loads(parser.parse_args().verdicts.read_text())
-    own = {stream.name: sapma(stream) for stream in streams()}
+    every = list(streams(peer["seeds"]))
+    own = {stream.name: sapma(stream) for stream in every}
     print(f"Evidently {peer['version']} has a column for each reference.")
-    print(*tables({"Sapma": own} | peer["verdicts"]), sep="\n")
-    missed = (stream for stream in streams() if stream.size and not any(own[stream.name]))
+    print(*tables(every, {"Sapma": own} | peer["verdicts"]), sep="\n")
+    missed = (stream for stream in every if stream.size and not any(own[stream.name]))
     print("\nMissed by Sapma (kind/size/rows/seed):", ", ".join(stream.name for stream in missed))
 
 

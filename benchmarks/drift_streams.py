@@ -1,6 +1,6 @@
 """The streams of the drift benchmark. It needs only numpy, so that a peer's Python can run it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -12,7 +12,7 @@ Values = NDArray[Any]  # floats with NaN for null, or text
 Draw = Callable[[Generator, int, int], Values]  # from the hour and the number of rows
 
 ROWS = (200, 1000, 5000)  # in each hourly window
-SEEDS = range(3)
+SIZES = ("faint", "small", "medium", "large")
 LEARNING_HOURS = 8 * 24
 HEALTHY_HOURS, FOUND_WITHIN, CREEP_HOURS = 24, 3, 24
 
@@ -54,43 +54,47 @@ DAILY: dict[str, Draw] = {
 class Shift(NamedTuple):
     before: Draw
     after: Callable[[Generator, int, int, float], Values]  # as `Draw`, and from the size
-    sizes: tuple[float, float, float]
+    sizes: tuple[float, float, float, float]  # as in `SIZES`
     found_within: int = FOUND_WITHIN
 
 
 _NORMAL, _CATEGORIES = STABLE["normal"], STABLE["categories"]
 SHIFTS = {
-    "mean": Shift(_NORMAL, lambda rng, _, rows, by: rng.normal(by, 1, rows), (0.25, 0.5, 1)),
-    "spread": Shift(_NORMAL, lambda rng, _, rows, by: rng.normal(0, by, rows), (1.25, 1.5, 2)),
-    "skew": Shift(_NORMAL, lambda rng, _, rows, by: _skewed(rng, rows, by), (0.4, 0.7, 1)),
+    "mean": Shift(_NORMAL, lambda rng, _, rows, by: rng.normal(by, 1, rows), (0.125, 0.25, 0.5, 1)),
+    "spread": Shift(
+        _NORMAL, lambda rng, _, rows, by: rng.normal(0, by, rows), (1.125, 1.25, 1.5, 2)
+    ),
+    "skew": Shift(_NORMAL, lambda rng, _, rows, by: _skewed(rng, rows, by), (0.2, 0.4, 0.7, 1)),
     "tail": Shift(
         _NORMAL,
         lambda rng, _, rows, by: rng.normal(size=rows) + 5 * (rng.random(rows) < by),
-        (0.03, 0.06, 0.12),
+        (0.015, 0.03, 0.06, 0.12),
     ),
     "category mix": Shift(
-        _CATEGORIES, lambda rng, _, rows, by: _countries(rng, rows, by), (0.15, 0.2, 0.3)
+        _CATEGORIES, lambda rng, _, rows, by: _countries(rng, rows, by), (0.075, 0.15, 0.2, 0.3)
     ),
     "new category": Shift(
-        _CATEGORIES, lambda rng, _, rows, by: _countries(rng, rows, by, to=5), (0.05, 0.1, 0.2)
+        _CATEGORIES,
+        lambda rng, _, rows, by: _countries(rng, rows, by, to=5),
+        (0.025, 0.05, 0.1, 0.2),
     ),
     "mean on a daily cycle": Shift(
         DAILY["daily mean"],
         lambda rng, hour, rows, by: rng.normal(_wave(hour) + by, 1, rows),
-        (0.25, 0.5, 1),
+        (0.125, 0.25, 0.5, 1),
     ),
     "creep": Shift(
         _NORMAL,
         lambda rng, hour, rows, by: rng.normal(
             by * (hour + 1 - LEARNING_HOURS) / CREEP_HOURS, 1, rows
         ),
-        (0.25, 0.5, 1),
+        (0.125, 0.25, 0.5, 1),
         CREEP_HOURS,
     ),
     "nulls": Shift(
         _NORMAL,
         lambda rng, _, rows, by: _some(rng, by, np.nan, rng.normal(size=rows)),
-        (0.1, 0.25, 0.5),
+        (0.05, 0.1, 0.25, 0.5),
     ),
 }
 
@@ -121,8 +125,8 @@ class Stream(NamedTuple):
         return SHIFTS[self.kind].after(rng, hour, self.rows, self.size)
 
 
-def streams() -> Iterator[Stream]:
-    for seed in SEEDS:
+def streams(seeds: Iterable[int]) -> Iterator[Stream]:
+    for seed in seeds:
         for rows in ROWS:
             yield from (Stream(kind, None, rows, seed) for kind in STABLE | DAILY)
             for kind, shift in SHIFTS.items():

@@ -1,6 +1,7 @@
 """The settings that give a bucket its meaning. History made under others cannot be continued."""
 
 import json
+from typing import Any
 
 from monitor.config.models import Monitor
 from sinks.times import DAY
@@ -11,7 +12,7 @@ def stream_definition(monitor: Monitor) -> dict[str, str]:
     defining = {
         "bucket": settings["bucket"],
         "by": sorted(set(monitor.by)),
-        "where": settings["where"],
+        "where": _meaning(settings["where"]),
         "time": monitor.time,
         "partitioned_by_key": monitor.partitioned_by_key,
         "timezone": monitor.timezone if monitor.bucket >= DAY else None,
@@ -21,9 +22,27 @@ def stream_definition(monitor: Monitor) -> dict[str, str]:
 
 def metric_definitions(monitor: Monitor) -> dict[str, str]:
     return {
-        name: _as_text([metric.get(setting) for setting in ("agg", "field", "where", "when")])
-        for name, metric in monitor.settings()["metrics"].items()
+        name: _as_text(
+            [own["agg"], own.get("field"), _meaning(own["where"]), _meaning(own["when"])]
+        )
+        for name, own in monitor.settings()["metrics"].items()
     }
+
+
+def _meaning(conditions: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """A list's order and repeats mean nothing, so tidying it keeps the history.
+
+    >>> _meaning({"method": {"in": ["POST", "GET", "POST"]}})
+    {'method': {'in': ['GET', 'POST']}}
+    """
+    return {
+        field: {test: _tidy(own) if isinstance(own, list) else own for test, own in tests.items()}
+        for field, tests in conditions.items()
+    }
+
+
+def _tidy(values: list[Any]) -> list[Any]:
+    return [json.loads(text) for text in sorted(set(map(_as_text, values)))]
 
 
 def _as_text(setting: object) -> str:

@@ -132,7 +132,7 @@ def test_a_bad_budget_is_refused(sapma, budget):
 def test_there_must_be_something_to_tune(sapma):
     write_config(where="{host: z}")
     write_history(a=noise(50))
-    assert "nothing to tune" in sapma("tune load.csv --config c.yaml --budget 1/d", exits=2)
+    assert "no event passes" in sapma("tune load.csv --config c.yaml --budget 1/d", exits=2)
     assert 'Did you mean "load"' in sapma("tune load.csv --monitor lod --budget 1/d", exits=2)
 
 

@@ -116,6 +116,16 @@ def test_other_settings_keep_history(stream):
     assert outcome.edited == [] and len(anomalies(outcome)) == 1
 
 
+def test_spelling_a_setting_another_way_keeps_history(stream):
+    def spelled(bucket, methods):
+        where = {"method": methods, "reply": {"not_in": methods}}
+        metrics = {"requests": {"agg": "count", "where": where}}
+        return {"bucket": bucket, "where": where, "metrics": metrics}
+
+    stream.watch(**spelled("1m", ["GET", "POST"])).steady(minutes=5)
+    assert stream.crash(**spelled("60s", ["POST", "GET"])).run().edited == []
+
+
 def test_a_filter_on_a_very_long_number_can_be_stored(stream):
     assert stream.watch(where={"account": 10**30}).steady(minutes=5).crash().run().edited == []
 

@@ -62,12 +62,17 @@ class RelationWatch(Watch):
         for series in self._sources.call_roll(present, covered):
             self.candidates.end(Subject("RELATION", series), window.end, "expired")
         local_time = int(self.grid.local_middles(np.array([window.number]))[0])
+        span = window.start, window.end
         for series in sorted(filter(self._sources.__contains__, present)):
             targets = present[series]
             findings = _NO_FINDINGS | self._judge(series, targets, window, local_time)
-            span = window.start, window.end
             yield WindowRow(
                 "relations", series, "", *span, targets.events, window.coverage, findings
+            )
+        if refused := sum(own.events for at, own in present.items() if at not in self._sources):
+            findings = _NO_FINDINGS | {"verdict": "over_limit"}  # One row, however large a flood.
+            yield WindowRow(
+                "relations", self.monitor.name, "", *span, refused, window.coverage, findings
             )
 
     def _judge(
