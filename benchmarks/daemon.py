@@ -21,7 +21,7 @@ from pathlib import Path
 import numpy as np
 from topics import temporary_topic
 
-from monitor.errors import InputError, KafkaUnavailable
+from monitor.errors import InputError, Unavailable
 from sinks.times import HOUR, MINUTE
 
 KEYS, PARTITIONS = 100, 4
@@ -122,5 +122,5 @@ def main() -> None:
 if __name__ == "__main__":
     try:
         main()
-    except (InputError, KafkaUnavailable) as error:
+    except (InputError, Unavailable) as error:
         sys.exit(str(error))

@@ -78,8 +78,13 @@ def tables(every: list[Stream], tools: dict[str, Verdicts]) -> Iterator[str]:
     groups |= {f"{rows:,} rows": [own for own in shifted if own.rows == rows] for rows in ROWS}
     groups["**all**"] = shifted
     yield from _table("shifts found", groups, tools, any, lambda stream: 1)
+    twins = {
+        tool: {own.name: found[own.twin.name][: len(own.counted)] for own in shifted}
+        for tool, found in tools.items()
+    }
     at_once = {"**all**": shifted}
     yield from _table("found in the first window", at_once, tools, itemgetter(0), lambda stream: 1)
+    yield from _table('"found" with no shift', at_once, twins, any, lambda stream: 1)
 
 
 def main() -> None:

@@ -116,6 +116,12 @@ class Stream(NamedTuple):
         hours = HEALTHY_HOURS if self.size is None else SHIFTS[self.kind].found_within
         return range(LEARNING_HOURS, LEARNING_HOURS + hours)
 
+    @property
+    def twin(self) -> "Stream":
+        """The healthy stream that a shifted one began as."""
+        healthy = {draw: kind for kind, draw in (STABLE | DAILY).items()}
+        return self._replace(kind=healthy[SHIFTS[self.kind].before], size=None)
+
     def window(self, hour: int) -> Values:
         rng = np.random.default_rng([crc32(self.name.encode()), hour])
         if self.size is None:

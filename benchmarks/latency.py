@@ -24,7 +24,7 @@ from pathlib import Path
 from aiokafka import AIOKafkaProducer
 from topics import temporary_topic
 
-from monitor.errors import InputError, KafkaUnavailable
+from monitor.errors import InputError, Unavailable
 
 BUCKET, LATENESS = 5, 2  # seconds
 HISTORY_BUCKETS, LIVE_BUCKETS = 400, 4
@@ -141,5 +141,5 @@ def main() -> None:
 if __name__ == "__main__":
     try:
         main()
-    except (InputError, KafkaUnavailable) as error:
+    except (InputError, Unavailable) as error:
         sys.exit(str(error))

@@ -107,7 +107,8 @@ def warm_up(watched: Monitor, url: str, seed: int) -> None:
 
 
 def compare(config: Path, url: str, seed: int, minutes: int) -> bool:
-    from monitor.service.replay import Job, replay  # DuckDB's threads would not survive a fork.
+    from monitor.service.job import Job
+    from monitor.service.replay import replay  # DuckDB's threads would not survive a fork.
 
     file, replayed = config.with_name("events.jsonl"), f"sqlite:///{config.with_name('replay.db')}"
     with file.open("wb") as lines:

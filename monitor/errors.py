@@ -8,8 +8,8 @@ class InputError(Exception):
     """Bad input or config. The message names the place, the cause and the fix."""
 
 
-class KafkaUnavailable(Exception):
-    """Kafka cannot be reached, though the config may well be right."""
+class Unavailable(Exception):
+    """Kafka, or a pool of workers, cannot be reached, though the config may well be right."""
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -1,7 +1,9 @@
 """Times and durations are whole milliseconds inside Sapma. This is how they are written."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 SECOND = 1000
 MINUTE = 60 * SECOND
@@ -51,6 +53,24 @@ def from_datetime(moment: datetime) -> int:
     """A time without an offset is read as UTC."""
     aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
     return (aware - _EPOCH) // timedelta(milliseconds=1)
+
+
+def parse_moment(text: str, now: int, timezone: str = "UTC") -> int:
+    """A time in ISO 8601, or how long ago.
+
+    >>> parse_moment("23h", DAY), parse_moment("1970-01-01 02:00", 0, "Europe/Berlin")
+    (3600000, 3600000)
+    """
+    with suppress(ValueError, OverflowError):
+        return max(now - parse_duration(text), 0)
+    with suppress(ValueError):
+        moment = datetime.fromisoformat(text.strip().upper())
+        if 1900 <= moment.year <= 2200:
+            return from_datetime(moment.replace(tzinfo=moment.tzinfo or ZoneInfo(timezone)))
+    raise ValueError(
+        f'"{text}" is neither a time of the years 1900 to 2200 in ISO 8601, such as '
+        '"2026-03-02T08:00Z", nor how long ago, such as "24h".'
+    )
 
 
 def format_time(milliseconds: int) -> str:

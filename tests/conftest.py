@@ -7,6 +7,8 @@ from contextlib import contextmanager
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.monitor.cli.running import Sapma
+from tests.monitor.service.site import Site
 from tests.services.host import NotInstalled
 from tests.services.kafka import Broker, find_java, resolve_jars
 from tests.services.postgres import Postgres, empty_database
@@ -82,3 +84,15 @@ def database_url(request, tmp_path):
     if request.param == "postgres":
         return request.getfixturevalue("postgres_url")
     return f"sqlite:///{tmp_path / 'sapma.db'}"
+
+
+@pytest.fixture
+def site(tmp_path, broker, topic):
+    return Site(tmp_path, broker, topic)
+
+
+@pytest.fixture
+def sapma(tmp_path, capsys, monkeypatch):
+    """The command, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    return Sapma(capsys, monkeypatch)

@@ -1,15 +1,20 @@
 """`sapma alarms`"""
 
 import sys
-from contextlib import suppress
-from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 import typer
 
-from monitor.cli.options import DEFAULT_DB, DbOption, Format, FormatOption, MonitorOption
-from monitor.errors import InputError, did_you_mean
-from sinks.times import from_datetime, parse_duration
+from monitor.cli.options import (
+    DEFAULT_DB,
+    DbOption,
+    Format,
+    FormatOption,
+    MonitorOption,
+    read_moment,
+)
+from monitor.errors import did_you_mean
+from monitor.service.clock import Clock
 
 
 def alarms(
@@ -35,7 +40,7 @@ def alarms(
     from sinks.sql.queries import list_alarms, monitor_settings
     from sinks.terminal import print_alarms
 
-    start = None if since is None else _moment(since, datetime.now(UTC))
+    start = None if since is None else read_moment("--since", since, Clock().now())
     with Database.open(db or DEFAULT_DB, create=False) as database:
         found = list_alarms(
             database, only_open=only_open, since=start, monitor=monitor, series=series, limit=limit
@@ -44,20 +49,3 @@ def alarms(
         if monitor and (known := monitor_settings(database)) and monitor not in known:
             hint = did_you_mean(monitor, known)
             print(f'There is no monitor "{monitor}". {hint}', file=sys.stderr)
-
-
-def _moment(text: str, now: datetime) -> int:
-    """
-    >>> now = datetime(1970, 1, 2, tzinfo=UTC)
-    >>> _moment("23h", now), _moment("1970-01-01 01:00", now), _moment("1970-01-01T02:00+01", now)
-    (3600000, 3600000, 3600000)
-    """
-    with suppress(ValueError, OverflowError):
-        return from_datetime(now - timedelta(milliseconds=parse_duration(text)))
-    with suppress(ValueError, OverflowError):
-        moment = datetime.fromisoformat(text.strip())
-        return from_datetime(moment.astimezone(UTC) if moment.tzinfo else moment)
-    raise InputError(
-        f'--since: "{text}" is neither a duration, such as "24h", '
-        'nor a time, such as "2026-03-02T08:00Z".'
-    )

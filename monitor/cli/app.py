@@ -14,7 +14,8 @@ from monitor.cli.replay import replay
 from monitor.cli.run import run
 from monitor.cli.stderr import log_to_stderr
 from monitor.cli.tune import tune
-from monitor.errors import InputError, KafkaUnavailable
+from monitor.cli.warm import warm
+from monitor.errors import InputError, Unavailable
 from sinks.errors import Fenced, StoreError, StoreUnavailable
 
 app = typer.Typer(
@@ -25,6 +26,7 @@ app = typer.Typer(
 )
 app.command()(demo)
 app.command()(run)
+app.command()(warm)
 app.command()(replay)
 app.command()(alarms)
 app.command()(explain)
@@ -41,6 +43,6 @@ def main() -> None:
     except (InputError, StoreError) as error:
         print(error, file=sys.stderr)
         sys.exit(2)
-    except (KafkaUnavailable, StoreUnavailable, Fenced) as error:
+    except (Unavailable, StoreUnavailable, Fenced) as error:
         print(error, file=sys.stderr)
         sys.exit(1)

@@ -6,29 +6,40 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from monitor.cli.backtests import (
+    FilesArgument,
+    FromOption,
+    Input,
+    JobsOption,
+    SchedulerOption,
+    ToOption,
+    replay_histories,
+)
 from monitor.cli.evaluate import SlackOption, WarmUpOption
 from monitor.cli.options import Format, FormatOption
-from monitor.cli.replay import plan_jobs, replay_histories
 from monitor.cli.stderr import say
 from monitor.errors import InputError
 from monitor.evaluation.leeway import Leeway, parse_leeway
+from monitor.service.pool import open_pool
 
 if TYPE_CHECKING:
-    from monitor.service.replay import Job
+    from monitor.service.job import Job
 
 
 def compare(
     a: Annotated[Path, typer.Argument(metavar="A.yaml", help="The config before the change.")],
     b: Annotated[Path, typer.Argument(metavar="B.yaml", help="The config after it.")],
-    files: Annotated[
-        list[Path], typer.Argument(metavar="FILE...", help="CSV, JSON Lines or Parquet.")
-    ],
+    files: FilesArgument = None,
     incidents: Annotated[
         Path | None, typer.Option(metavar="CSV", help="Known incidents: series,start,end.")
     ] = None,
     slack: SlackOption = "0s",
     warm_up: WarmUpOption = "0s",
     format: FormatOption = Format.TABLE,
+    since: FromOption = None,
+    until: ToOption = None,
+    jobs: JobsOption = None,
+    scheduler: SchedulerOption = None,
 ) -> None:
     """Replay files under two configs, and list the alarms that B adds, removes and moves."""
     from monitor.evaluation.blocks import count_blocks
@@ -45,8 +56,10 @@ def compare(
         raise InputError(
             "--slack and --warm-up say how incidents are scored. Give --incidents too."
         )
-    jobs = _paired(plan_jobs(files, a), plan_jobs(files, b))
-    old, new = (replay_histories(side, keep_buckets=bool(incidents)) for side in jobs)
+    given = Input(files, since, until, scheduler)
+    sides = _paired(given.jobs(a), given.jobs(b))
+    with open_pool(jobs, scheduler) as pool:
+        old, new = replay_histories(sides, keep_buckets=bool(incidents), pool=pool)
     differences = []
     if incidents:
         assigned, warnings = assign_incidents(incidents, [*old, *new])

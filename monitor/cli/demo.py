@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from monitor.cli.backtests import run_jobs
 from monitor.cli.options import DbOption
-from monitor.cli.replay import run_jobs
 from monitor.cli.stderr import say
 
 _QUERY = "select raised_at, series, kind, score, summary from alarms order by score desc"
@@ -21,7 +21,7 @@ def demo(db: DbOption = "sqlite:///sapma-demo.db") -> None:
     from monitor.demo.scenario import write_scenario
     from monitor.evaluation.report import evaluate_stored
     from monitor.service.clock import Clock
-    from monitor.service.replay import Job
+    from monitor.service.job import Job
     from sinks.records import tie_break
     from sinks.terminal import SHORT_ID, print_alarms
 

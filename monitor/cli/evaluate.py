@@ -5,6 +5,10 @@ from typing import Annotated
 
 import typer
 
+from monitor.cli.backtests import (
+    Input,
+    replay_histories,
+)
 from monitor.cli.options import (
     DEFAULT_DB,
     ConfigOption,
@@ -13,7 +17,6 @@ from monitor.cli.options import (
     FormatOption,
     MonitorOption,
 )
-from monitor.cli.replay import plan_jobs, replay_histories
 from monitor.cli.stderr import say
 from monitor.evaluation.leeway import parse_leeway
 
@@ -59,7 +62,7 @@ def evaluate(
     leeway = parse_leeway(slack, warm_up)
     read_incidents(incidents, "UTC")  # A mistake in it should show before a long replay.
     if files:
-        histories = replay_histories(plan_jobs(files, config), db)
+        (histories,) = replay_histories([Input(files).jobs(config)], db)
     else:
         histories = stored_histories(db or _configured_database(config), monitor)
     scores, warnings = evaluate_histories(

@@ -1,16 +1,22 @@
 """`sapma explain`"""
 
 from collections.abc import Collection
-from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import unquote
-from zoneinfo import ZoneInfo
 
 import typer
 
-from monitor.cli.options import DEFAULT_DB, DbOption, Format, FormatOption, MonitorOption
+from monitor.cli.options import (
+    DEFAULT_DB,
+    DbOption,
+    Format,
+    FormatOption,
+    MonitorOption,
+    read_moment,
+)
 from monitor.errors import InputError, did_you_mean
-from sinks.times import from_datetime, parse_duration
+from monitor.service.clock import Clock
+from sinks.times import parse_duration
 
 if TYPE_CHECKING:
     from sinks.answer_sheet import Sheet
@@ -52,29 +58,16 @@ def explain(
             windows = windows_near(database, alarm, settings)
         print_explanation(alarm, buckets, windows, settings, format)
     elif alarm_id is None and series is not None and at is not None:
-        moment = _moment(at)
+        read_moment("--at", at, 0)  # A mistake in it should show first.
         with Database.open(db or DEFAULT_DB, create=False) as database:
-            sheets = _ask(database, series, moment, monitor, metric)
+            sheets = _ask(database, series, at, monitor, metric)
         print_answers(sheets, format)
     else:
         raise InputError("Give either an alarm's id alone, or both --series and --at.")
 
 
-def _moment(text: str) -> datetime:
-    try:
-        moment = datetime.fromisoformat(text.strip().upper())
-        if 1900 <= moment.year <= 2200:
-            return moment
-    except ValueError:
-        pass
-    raise InputError(
-        f'--at: "{text}" is not a time of the years 1900 to 2200 in ISO 8601, such as '
-        "2026-03-02T08:15 or 2026-03-02T08:15+01:00."
-    )
-
-
 def _ask(
-    database: "Database", series: str, moment: datetime, monitor: str | None, metric: str | None
+    database: "Database", series: str, at: str, monitor: str | None, metric: str | None
 ) -> list["Sheet"]:
     """Every monitor that has the series answers."""
     from sinks.answers import answer
@@ -93,7 +86,7 @@ def _ask(
     sheets, subjects = [], list[str]()
     for name, settings in homes.items():
         zone = settings.get("timezone", "UTC")
-        time = from_datetime(moment.replace(tzinfo=moment.tzinfo or ZoneInfo(zone)))
+        time = read_moment("--at", at, Clock().now(), zone)
         span = _span(time, settings["bucket"], zone)
         known = circumstances(database, name, settings, series, *span)
         metrics, watches = _watched(settings, series)

@@ -1,14 +1,16 @@
 """Options that mean the same in every command."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import typer
 
-from monitor.errors import InputError
-from sinks.formats import Format
+from monitor.errors import InputError, did_you_mean
+from sinks.formats import Format as Format
+from sinks.times import parse_moment
 
-__all__ = ["DEFAULT_DB", "ConfigOption", "DbOption", "Format", "FormatOption", "MonitorOption"]
+Named = TypeVar("Named")
 
 DEFAULT_DB = "sqlite:///sapma.db"
 
@@ -32,9 +34,24 @@ DbOption = Annotated[
         callback=_not_empty,
     ),
 ]
+ConfigArgument = Annotated[Path, typer.Argument(metavar="CONFIG", help="The YAML config.")]
 ConfigOption = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="The YAML config.")
 ]
 MonitorOption = Annotated[
     str | None, typer.Option("--monitor", metavar="NAME", help="Only this monitor.")
 ]
+
+
+def read_moment(option: str, text: str, now: int, timezone: str = "UTC") -> int:
+    try:
+        return parse_moment(text, now, timezone)
+    except ValueError as error:
+        raise InputError(f"{option}: {error}") from None
+
+
+def chosen(by_name: Mapping[str, Named], monitor: str | None) -> list[Named]:
+    """All, or the one that --monitor names."""
+    if monitor is not None and monitor not in by_name:
+        raise InputError(f'--monitor: none is named "{monitor}". {did_you_mean(monitor, by_name)}')
+    return [own for name, own in by_name.items() if monitor in (None, name)]

@@ -2,18 +2,16 @@
 
 import signal
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from monitor.cli.options import DbOption
+from monitor.cli.options import ConfigArgument, DbOption
 from monitor.cli.stderr import log_to_stderr
-from monitor.errors import InputError
 
 
 def run(
-    config: Annotated[Path, typer.Argument(metavar="CONFIG", help="The YAML config.")],
+    config: ConfigArgument,
     db: DbOption = None,
     exit_at_end: Annotated[
         bool, typer.Option("--exit-at-end", help="Stop at the end offsets seen at the start.")
@@ -21,12 +19,9 @@ def run(
 ) -> None:
     """Watch Kafka topics and write alarms to SQL. SIGTERM commits and exits."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # Until there is something to commit.
-    from monitor.config.loading import load_config
+    from monitor.config.loading import load_live_config
 
-    settings = load_config(config)
-    for at, monitor in enumerate(settings.monitors):
-        if monitor.topic is None:
-            raise InputError(f'{config}: monitors[{at}]: give the "topic" to read from Kafka.')
+    settings = load_live_config(config)
     from monitor.service.daemon import run_daemon
 
     log_to_stderr(timed=True)

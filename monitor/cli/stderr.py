@@ -47,8 +47,11 @@ def log_to_stderr(timed: bool = False) -> None:
 
 
 @contextmanager
-def progress(work: str) -> Iterator[Callable[[float], None]]:
+def progress(work: str, is_watched: bool = True) -> Iterator[Callable[[float], None]]:
     """Gives a function to call with the share done: a bar on a terminal, else a rare line."""
+    if not is_watched:
+        yield lambda share: None
+        return
     if sys.stderr.isatty():
         from rich.console import Console
         from rich.progress import Progress

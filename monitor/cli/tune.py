@@ -1,61 +1,77 @@
 """`sapma tune`"""
 
-from pathlib import Path
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.cli.options import ConfigOption, Format, FormatOption, MonitorOption
-from monitor.cli.replay import plan_jobs
+from monitor.cli.backtests import (
+    FilesArgument,
+    FromOption,
+    Input,
+    JobsOption,
+    SchedulerOption,
+    ToOption,
+)
+from monitor.cli.options import ConfigOption, Format, FormatOption, MonitorOption, chosen
 from monitor.cli.stderr import progress, say
-from monitor.errors import InputError, did_you_mean
+from monitor.errors import InputError
+from monitor.service.clock import Clock
+from monitor.service.pool import ALONE, Pool, open_pool
 
 if TYPE_CHECKING:
     from monitor.evaluation.tuning.budget import Budget
-    from monitor.service.replay import Job
+    from monitor.service.job import Job
     from sinks.tunings import Tuning
 
 
 def tune(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="The history to tune on.")],
     budget: Annotated[
         str,
         typer.Option(
             metavar="N/PERIOD", help="Alarms for each monitor, such as 5/week, 1/day or 3/12h."
         ),
     ],
+    files: FilesArgument = None,
     config: ConfigOption = None,
     monitor: MonitorOption = None,
     format: FormatOption = Format.TABLE,
+    since: FromOption = None,
+    until: ToOption = None,
+    jobs: JobsOption = None,
+    scheduler: SchedulerOption = None,
 ) -> None:
     """Find the sensitivity that meets an alarm budget, and what it still catches."""
     from monitor.evaluation.tuning.budget import parse_budget
     from sinks.tunings import print_tunings
 
     allowed = parse_budget(budget)
-    jobs = plan_jobs(files, config)
-    names = [job.monitor.name for job in jobs]
-    if monitor is not None and monitor not in names:
-        raise InputError(f'--monitor: none is named "{monitor}". {did_you_mean(monitor, names)}')
-    chosen = [job for job in jobs if monitor in (None, job.monitor.name)]
-    if bare := [f'"{job.monitor.name}"' for job in chosen if not job.monitor.metrics]:
+    planned = Input(files, since, until, scheduler).jobs(config)
+    planned = chosen({job.monitor.name: job for job in planned}, monitor)
+    tunable = [job for job in planned if job.monitor.metrics]
+    if bare := [f'"{job.monitor.name}"' for job in planned if not job.monitor.metrics]:
         said = f"Only metrics can be tuned, and there are none in {', '.join(bare)}."
-        if len(bare) == len(chosen):
+        if not tunable:
             raise InputError(f"{said} To try other settings, use `sapma compare`.")
         say(said)
-    print_tunings([_tuned(job, allowed) for job in chosen if job.monitor.metrics], format)
+    with open_pool(jobs, scheduler) as pool:
+        if pool is ALONE or len(tunable) == 1:
+            found = [_tuned(job, allowed, pool, is_watched=True) for job in tunable]
+        else:
+            found = list(pool.map(partial(_tuned, budget=allowed), tunable))
+    for summary, _ in found:
+        say(summary)
+    print_tunings([tuning for _, tuning in found], format)
 
 
-def _tuned(job: "Job", budget: "Budget") -> "Tuning":
+def _tuned(
+    job: "Job", budget: "Budget", pool: Pool = ALONE, is_watched: bool = False
+) -> tuple[str, "Tuning"]:
+    """Also gives a sentence on what was read."""
     from monitor.evaluation.tuning.recording import record
     from monitor.evaluation.tuning.tune import tune
-    from monitor.service.clock import Clock
-    from monitor.service.replay import FAR_FUTURE
-    from monitor.sources.files import read_files
 
-    latest = Clock().now() + FAR_FUTURE
-    with progress("Reading") as on_progress:
-        batches = read_files(job.files, job.monitor, latest=latest, on_progress=on_progress)
-        recording = record(job.monitor, batches, say)
-    with progress("Tuning") as on_progress:
-        return tune(recording, budget, on_progress)
+    with progress("Reading", is_watched) as on_progress:
+        recording = record(job, Clock().now(), on_progress)
+    with progress("Tuning", is_watched) as on_progress:
+        return recording.summary, tune(recording, budget, on_progress, pool)

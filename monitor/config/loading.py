@@ -33,6 +33,15 @@ def load_config(path: Path) -> Config:
     return config
 
 
+def load_live_config(path: Path) -> Config:
+    """For commands that use Kafka."""
+    config = load_config(path)
+    for at, monitor in enumerate(config.monitors):
+        if monitor.topic is None:
+            raise InputError(f'{path}: monitors[{at}]: give the "topic" to read from Kafka.')
+    return config
+
+
 def _read_references(config: Config, path: Path) -> None:
     for at, monitor in enumerate(config.monitors):
         if monitor.drift and (reference := monitor.drift.reference) and reference.file:

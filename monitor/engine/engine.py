@@ -23,7 +23,7 @@ from monitor.engine.history import History
 from monitor.engine.holes import Holes
 from monitor.engine.open_buckets import OpenBuckets
 from monitor.engine.pieces import ChangedPieces, Pieces, pack, unpack
-from monitor.engine.series_watch import SeriesWatch, Tap
+from monitor.engine.series_watch import Census, SeriesWatch, Tap
 from monitor.engine.silences import StreamSilence
 from monitor.engine.watermarks import NEVER, Refused, Watermarks
 from monitor.engine.windows.watches import WindowWatches
@@ -53,18 +53,20 @@ class Engine:
         self._series = SeriesWatch(monitor, aggregates, grid, writer, tap)
         self._windows = WindowWatches(monitor, grid)
         self._first_open = NEVER  # the bucket after the last closed one that held events
+        self._warmed_until = NEVER
 
     def add(self, partition: int, events: Events) -> Refused:
         """Folds events into their buckets, except those that it marks as refused."""
         if not len(events):
-            return Refused(events.selected, events.times, events.selected)
+            return Refused(events.selected, events.times, events.selected, events.selected)
         self._holes.end(partition, int(events.times[0]))
         progress, too_far_ahead = self.watermarks.advance(partition, events.times)
         watermarks = progress - self._monitor.lateness
         buckets = self._grid.buckets(events.times)
         late = (self._grid.starts(buckets + 1) <= watermarks) | (buckets < self._first_open)
         delays = np.maximum(progress, self._closed_until + self._monitor.lateness) - events.times
-        if (refused := late | too_far_ahead).any():
+        known = events.times < self._warmed_until
+        if (refused := late | too_far_ahead | known).any():
             events, buckets = events.take(~refused), buckets[~refused]
         observations = events
         if model := self._monitor.model:  # A label on its own belongs to no series.
@@ -74,11 +76,25 @@ class Engine:
         if self._open.is_flooded:
             self._open.shed(self._series.known_keys)
         self._windows.add(events, observations)
-        return Refused(late, delays, too_far_ahead & ~late)
+        return Refused(late, delays, too_far_ahead & ~late, known)
+
+    def hand_over(self, until: int) -> None:
+        """Files have stood for the stream before this time. Partitions take over from there."""
+        self._warmed_until = until
+        self.watermarks.expect([])
+
+    @property
+    def series(self) -> Census:
+        return self._series.census
+
+    @property
+    def was_warmed(self) -> bool:
+        return self._warmed_until != NEVER
 
     def lose(self, partition: int, now: int) -> None:
         """Records between the partition's last event and its next are gone for good."""
-        self._holes.begin(partition, self.watermarks.progress(partition), now)
+        since = max(self.watermarks.progress(partition), self._warmed_until)
+        self._holes.begin(partition, since, now)
 
     def running_ahead(self, partitions: Collection[int]) -> set[int]:
         """The partitions to stop reading for now, so that catching up takes bounded memory."""
@@ -130,6 +146,7 @@ class Engine:
             "histories": self._series.histories,
             "first_open": self._first_open,
             "closed_until": self._closed_until,
+            "warmed_until": self._warmed_until,
             "watermarks": self.watermarks.checkpoint(),
             "coverage": self._coverage.checkpoint(),
             "holes": self._holes.checkpoint(),
@@ -151,6 +168,7 @@ class Engine:
                 f'The state of "{self._monitor.name}" was stored by another release of Sapma. '
                 "Run that release, or rename the monitor to start afresh."
             )
+        self._warmed_until = head["warmed_until"]
         stream, metrics = stream_definition(self._monitor), metric_definitions(self._monitor)
         if edited := [name for name, value in stream.items() if head["stream"][name] != value]:
             if "time" not in edited:  # Otherwise the old times say nothing about the new.

@@ -41,6 +41,11 @@ class Measured(NamedTuple):
     metrics: Mapping[str, Values]
 
 
+class Census(NamedTuple):
+    watched: int
+    most: int  # at any one time
+
+
 Tap = Callable[[Measured], None]
 
 
@@ -68,6 +73,10 @@ class SeriesWatch:
         self._anomalies = Anomalies(monitor, writer, self._roster)
         self._silences = SeriesSilences(writer)
         self.histories = dict.fromkeys(monitor.metrics, History())
+
+    @property
+    def census(self) -> Census:
+        return Census(len(self._roster), len(self._roster.state))
 
     @property
     def known_keys(self) -> Ints:

@@ -22,6 +22,7 @@ class Refused(NamedTuple):
     late: NDArray[np.bool_]
     delays: Ints  # how far behind the stream each event was
     too_far_ahead: NDArray[np.bool_]
+    already_known: NDArray[np.bool_]  # from the time that files have stood for
 
 
 @dataclass

@@ -35,7 +35,9 @@ class ShardAssignor:
     def assign(self, cluster: Any, members: Mapping[str, Any]) -> dict[str, Any]:
         topics = {topic for member in members.values() for topic in member.subscription}
         places = sorted((t, at) for t in topics for at in cluster.partitions_for_topic(t) or ())
-        shards = [(place,) for place in places] if self._by_partition else [tuple(places)]
+        shards: list[Shard] = (
+            [(place,) for place in places] if self._by_partition else [tuple(places)]
+        )
         held = {name: msgpack.decode(members[name].user_data, type=set[Place]) for name in members}
         return {
             name: ConsumerProtocolMemberAssignment(self.version, _by_topic(own), b"")

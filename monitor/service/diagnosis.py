@@ -17,14 +17,14 @@ from aiokafka.errors import (
 from aiokafka.protocol.metadata import MetadataRequest
 
 from monitor.config.kafka import Kafka
-from monitor.errors import InputError, KafkaUnavailable
+from monitor.errors import InputError, Unavailable
 from monitor.service.kafka_client import client_settings
 
 _PATIENCE_SECONDS = 5
 _NAME_MISMATCHES = (62, 64)  # OpenSSL's codes, for a host name and for an IP address
 
 
-async def diagnose(kafka: Kafka) -> InputError | KafkaUnavailable:
+async def diagnose(kafka: Kafka) -> InputError | Unavailable:
     """`InputError` if the settings are certainly wrong. No password is ever quoted."""
     settings = client_settings(kafka)
     listed = collect_hosts(settings.pop("bootstrap_servers"), randomize=False)
@@ -35,7 +35,7 @@ async def diagnose(kafka: Kafka) -> InputError | KafkaUnavailable:
     if advertised := next((own for own in outcomes if isinstance(own, list)), None):
         host, port = advertised[0]
         if isinstance(failure := await _try(kafka, settings, host, port), list):
-            return KafkaUnavailable(f"{place}: it did not answer in time, though it does now.")
+            return Unavailable(f"{place}: it did not answer in time, though it does now.")
         return type(failure)(
             f'{place}: its "advertised.listeners" sends clients on to {host}:{port}, but {failure}'
         )
@@ -46,7 +46,7 @@ async def diagnose(kafka: Kafka) -> InputError | KafkaUnavailable:
 
 async def _try(
     kafka: Kafka, settings: dict[str, Any], host: str, port: int
-) -> list[tuple[str, int]] | InputError | KafkaUnavailable:
+) -> list[tuple[str, int]] | InputError | Unavailable:
     """The brokers that this server names, or else what went wrong."""
     connection = None
     try:
@@ -56,12 +56,12 @@ async def _try(
     except (OSError, KafkaError) as error:
         if mistake := _mistake(kafka, host, error):
             return InputError(mistake)
-        return KafkaUnavailable(_trouble(kafka, error, was_greeted=connection is not None))
+        return Unavailable(_trouble(kafka, error, was_greeted=connection is not None))
     finally:
         if connection is not None:
             connection.close()
     brokers = [(host, port) for _, host, port, *_ in answer.brokers]
-    return brokers or KafkaUnavailable("it is still starting.")
+    return brokers or Unavailable("it is still starting.")
 
 
 def _mistake(kafka: Kafka, host: str, error: Exception) -> str | None:

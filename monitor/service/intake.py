@@ -1,8 +1,12 @@
 """The step that both drivers share: a batch goes into the engine, and each record is counted."""
 
+from dataclasses import replace
+from typing import NamedTuple
+
 import numpy as np
 
 from monitor.engine.engine import Engine
+from monitor.engine.events import Events
 from monitor.engine.strays import MOST_STRAY_BUCKETS
 from monitor.service.delays import tally
 from monitor.sources.batch import REJECTS_PER_BATCH, Batch
@@ -15,8 +19,26 @@ _TOO_FAR_AHEAD = (
 )
 
 
-def take_in(engine: Engine, partition: int, batch: Batch) -> Changes:
-    selected, refused = batch.events.selected, engine.add(partition, batch.events)
+class Share(NamedTuple):
+    """One of several engines that divide a stream's series. Each still sees every event's time."""
+
+    number: int = 0
+    of: int = 1
+
+    def select(self, events: Events) -> Events:
+        if self.of == 1:
+            return events
+        return replace(events, selected=events.selected & (events.keys % self.of == self.number))
+
+
+EVERY_SERIES = Share()
+
+
+def take_in(engine: Engine, partition: int, batch: Batch, share: Share = EVERY_SERIES) -> Changes:
+    refused = engine.add(partition, share.select(batch.events))
+    if share.number:  # The first counts for all.
+        return Changes()
+    selected = batch.events.selected & ~refused.already_known
     late = np.flatnonzero(refused.late & selected)
     ahead = np.flatnonzero(refused.too_far_ahead & selected)
     chosen = int(np.count_nonzero(selected))

@@ -1,5 +1,8 @@
 """One number for each partition that a monitor reads, over all its topics."""
 
+from collections.abc import Callable, Sequence
+from typing import Any
+
 from monitor.config.models import Monitor
 
 
@@ -19,3 +22,6 @@ class Partitions:
 
     def name(self, number: int) -> str:
         return "{}[{}]".format(*self.place(number))
+
+    def positions(self, number: int, records: Sequence[Any]) -> Callable[[int], str]:
+        return lambda row: f"{self.name(number)}@{records[row].offset}"

@@ -27,6 +27,14 @@ class MissingTopic(InputError):
     """Whatever creates the topic may yet do so."""
 
 
+def require_topics(monitor: str, needed: Collection[str], present: Collection[str]) -> None:
+    if missing := next((own for own in needed if own not in present), None):
+        hint = did_you_mean(missing, sorted(present)) if present else "Create it first."
+        raise MissingTopic(
+            f'monitor "{monitor}": Kafka has no topic "{missing}" that this client may see. {hint}'
+        )
+
+
 class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, kafka: Kafka, monitor: Monitor) -> None:
         self._kafka, self._monitor, self._names = kafka, monitor.name, Partitions(monitor)
@@ -62,12 +70,7 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
             topics = await self._consumer.topics()
         except KafkaError:
             raise await diagnose(self._kafka) from None
-        if missing := next((own for own in self._names.topics if own not in topics), None):
-            hint = did_you_mean(missing, sorted(topics)) if topics else "Create it first."
-            raise MissingTopic(
-                f'monitor "{self._monitor}": Kafka has no topic "{missing}" '
-                f"that this client may see. {hint}"
-            )
+        require_topics(self._monitor, self._names.topics, topics)
         self._consumer.subscribe(self._names.topics, listener=self)
 
     async def missing_topic(self) -> str | None:

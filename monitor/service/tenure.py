@@ -66,7 +66,7 @@ class Tenure:
         self, extents: Mapping[int, Extent], rechecked: Mapping[int, Record], at_latest: bool
     ) -> None:
         """Starts where the last commit stood, as far as the broker still has it."""
-        if at_latest and not self.offsets and not self._shard.is_latecomer:
+        if at_latest and not (self.offsets or self._shard.is_latecomer or self._engine.was_warmed):
             return self.start({at: extent.end for at, extent in extents.items()})
         plan = {at: self.bookmarks.resume(at, extents[at], rechecked.get(at)) for at in extents}
         self.start({at: resumption.offset for at, resumption in plan.items()})
@@ -103,7 +103,7 @@ class Tenure:
         payloads = list(map(attrgetter("value"), records))
         batch = self._decoder.decode(
             payloads,
-            position=lambda at: f"{self._names.name(partition)}@{records[at].offset}",
+            position=self._names.positions(partition, records),
             latest=self._clock.now() + self._monitor.max_future,
         )
         self._pending.extend(take_in(self._engine, partition, batch))

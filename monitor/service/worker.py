@@ -18,7 +18,7 @@ from aiokafka.errors import (
 
 from monitor.config.kafka import Kafka
 from monitor.config.models import Monitor
-from monitor.errors import InputError, KafkaUnavailable
+from monitor.errors import InputError, Unavailable
 from monitor.service.bookmarks import Record
 from monitor.service.clock import Clock
 from monitor.service.holdings import Holdings
@@ -88,7 +88,7 @@ class Worker:
         while not self._stop.is_set():
             try:
                 return await reader.join()
-            except (KafkaUnavailable, MissingTopic) as error:
+            except (Unavailable, MissingTopic) as error:
                 log.warning("%s Trying again.", error)
                 await self._pause(_LONGEST_RETRY_SECONDS / 2)
         return None

@@ -1,7 +1,7 @@
 """What every source hands to its driver."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from monitor.engine.events import Events
 from sinks.records import Reject
@@ -17,3 +17,12 @@ class Batch:
     invalid: int
     rejects: list[Reject]  # the first few invalid records
     reject: Callable[[int, str], Reject]  # describes a row of `events`, given the reason
+
+    def between(self, since: int, until: int) -> "Batch":
+        """Other events are left out, as if they had not been read."""
+        rows = ((self.events.times >= since) & (self.events.times < until)).nonzero()[0]
+        return replace(
+            self,
+            events=self.events.take(rows),
+            reject=lambda row, reason: self.reject(int(rows[row]), reason),
+        )

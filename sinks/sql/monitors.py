@@ -2,11 +2,11 @@
 
 from typing import Any, Literal
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, exists, select, update
 
 from sinks.errors import StoreError
 from sinks.sql.statements import insert, upsert
-from sinks.sql.tables import configs, monitors, shards
+from sinks.sql.tables import configs, monitors, shards, state
 
 _REFUSALS = {
     "daemon": "holds a replay of the monitor {}, which the daemon would mix with live data. "
@@ -31,6 +31,12 @@ def register(
         raise StoreError("The database " + _REFUSALS[writer].format(f'"{monitor}"'))
     connection.execute(update(monitors).where(this).values(config_hash=config_hash))
     upsert(connection, configs, [{"hash": config_hash, "settings": settings}])
+
+
+def has_begun(connection: Connection, monitor: str) -> bool:
+    """Whether a daemon has read anything for it, or it has been warmed."""
+    own = select(shards.c.id).where(shards.c.monitor == monitor)
+    return bool(connection.scalar(select(exists().where(state.c.shard_id.in_(own)))))
 
 
 def take_shard(connection: Connection, monitor: str, number: int) -> tuple[int, int]:

@@ -1,6 +1,6 @@
 """One pass over the files, kept as closed buckets so that trials need not read them again."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,9 +14,8 @@ from monitor.engine.metric_values import Values
 from monitor.engine.roster import Change
 from monitor.engine.series_watch import Measured
 from monitor.errors import InputError
-from monitor.service.intake import take_in
-from monitor.service.replay import Replayed
-from monitor.sources.batch import Batch
+from monitor.service.job import Job
+from monitor.service.replayed import Replayed
 from sinks.records import describe_totals
 
 
@@ -47,6 +46,7 @@ class Recording:
     forgotten: dict[int, int]  # by series: in which bucket
     timeline: Ints  # the buckets in which the stream could be observed
     silences: list[int]  # when each NO_DATA alarm was raised
+    summary: str  # of what was read
 
 
 class _Tape:
@@ -74,27 +74,21 @@ class _Tape:
         self.timeline.append(stretch.buckets)
 
 
-def record(monitor: Monitor, batches: Iterable[Batch], tell: Callable[[str], None]) -> Recording:
+def record(job: Job, now: int, on_progress: Callable[[float], None]) -> Recording:
+    monitor = job.monitor
     # No method bears on buckets or on NO_DATA, so this pass runs none.
     idle = {name: own.model_copy(update={"methods": []}) for name, own in monitor.metrics.items()}
     tape, result = _Tape(), Replayed(monitor)
     untuned = {"metrics": idle, "drift": None, "relations": None}
-    engine = Engine(monitor.model_copy(update=untuned), tape.note)
-    engine.watermarks.expect([0])
-    for batch in batches:
-        result.note(take_in(engine, 0, batch))
-        for changes in engine.settle():
-            result.note(changes)
-    for changes in engine.finish():
+    for changes in job.run(Engine(monitor.model_copy(update=untuned), tape.note), now, on_progress):
         result.note(changes)
     read = f"{monitor.name}: {describe_totals(result.totals)}"
     if reject := result.first_reject:
         read += f". The first not counted: {reject.position}: {reject.reason}"
     if not tape.names:
         raise InputError(f"{read}. With no event counted, there is nothing to tune on.")
-    tell(f"{read}.")
     rows = Rows._make(map(np.concatenate, zip(*tape.parts, strict=True)))
     rows = rows.take(np.argsort(rows.series, kind="stable"))
     silences = [alarm.raised_at for alarm in result.alarms if alarm.kind == "NO_DATA"]
     timeline = np.concatenate(tape.timeline)
-    return Recording(monitor, rows, tape.names, tape.forgotten, timeline, silences)
+    return Recording(monitor, rows, tape.names, tape.forgotten, timeline, silences, f"{read}.")

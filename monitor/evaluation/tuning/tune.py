@@ -11,6 +11,7 @@ from monitor.evaluation.tuning.poisson import poisson_interval
 from monitor.evaluation.tuning.recording import Recording
 from monitor.evaluation.tuning.search import DEAF, LADDER, Choice, choose
 from monitor.evaluation.tuning.trial import score, trial
+from monitor.service.pool import ALONE, Pool
 from sinks.times import DAY, WEEK, format_time
 from sinks.tunings import Catch, Tuning, days
 
@@ -18,7 +19,9 @@ from sinks.tunings import Catch, Tuning, days
 _ENOUGH_ALARMS = 3
 
 
-def tune(recording: Recording, budget: Budget, on_progress: Callable[[float], None]) -> Tuning:
+def tune(
+    recording: Recording, budget: Budget, on_progress: Callable[[float], None], pool: Pool = ALONE
+) -> Tuning:
     monitor, scored = recording.monitor, score(recording)
     blank = partial(
         Tuning,
@@ -57,9 +60,9 @@ def tune(recording: Recording, budget: Budget, on_progress: Callable[[float], No
     injected: list[Catch] = []
     for done, name in enumerate(monitor.metrics if choice.sensitivity else ()):
         least, work = [], probes(recording, name, choice.sensitivity or 1, later.first_bucket)
-        for at, probe in enumerate(work):
+        for at, sizes in enumerate(pool.map(least_sizes, work)):
             on_progress(0.6 + 0.4 * (done + at / len(work)) / len(monitor.metrics))
-            least += least_sizes(probe)
+            least += sizes
         injected += catches(name, least)
         if not least:
             notes.append(f"The later part has no quiet stretch of {name} to inject into.")

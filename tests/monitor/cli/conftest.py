@@ -1,20 +1,17 @@
-import json
-import sys
-
 import pytest
 
-from monitor.cli.app import main
 from sinks.sql.database import Database
 from sinks.sql.replays import replacing
+from tests.monitor.cli.running import Sapma
 from tests.sinks.samples import SETTINGS
 
 
-class Command:
-    """`sapma`, run in this process against the test's database."""
+class Command(Sapma):
+    """`sapma`, against the test's database."""
 
     def __init__(self, url, capsys, monkeypatch):
-        self.url, self._capsys, self._monkeypatch = url, capsys, monkeypatch
-        monkeypatch.setenv("COLUMNS", "80")
+        super().__init__(capsys, monkeypatch)
+        self.url = url
 
     def store(self, changes, monitor="shop"):
         with (
@@ -24,15 +21,7 @@ class Command:
             writer.write(monitor, changes)
 
     def __call__(self, *arguments, exits=0):
-        self._monkeypatch.setattr(sys, "argv", ["sapma", *map(str, arguments), "--db", self.url])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        said = self._capsys.readouterr()
-        assert stop.value.code == exits, said.err
-        return said
-
-    def records(self, *arguments):
-        return [json.loads(line) for line in self(*arguments, "--format", "jsonl").out.splitlines()]
+        return super().__call__(*arguments, "--db", self.url, exits=exits)
 
 
 @pytest.fixture

@@ -1,26 +1,19 @@
 """`sapma run` on a real broker."""
 
-import asyncio
 import json
 import subprocess
 import sys
-import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from aiokafka import AIOKafkaProducer, TopicPartition
-from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
+from aiokafka import TopicPartition
+from aiokafka.admin import RecordsToDelete
 
-from monitor.config.kafka import Kafka
-from monitor.config.loading import load_config
-from monitor.service.daemon import run_workers
-from monitor.service.produce import open_topic
-from monitor.service.replay import Job, replay
-from sinks.records import tie_break
 from sinks.sql.database import Database
+from sinks.sql.sole_daemon import sole_daemon
+from tests.monitor.service.site import Site, wait_for
 from tests.monitor.service.streams import (
-    WATCH,
     at,
     closed_buckets,
     messages,
@@ -31,100 +24,6 @@ from tests.monitor.service.streams import (
 from tests.services.host import free_ports
 from tests.services.postgres import Postgres
 
-SAPMA = Path(sys.executable).with_name("sapma")
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 90
-    while not condition():
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.1)
-
-
-class Site:
-    """A topic, a config that watches it, and a database."""
-
-    def __init__(self, folder, broker, topic):
-        self.folder, self.broker, self.topic = folder, broker, topic
-        self.url, self.config = f"sqlite:///{folder / 'sapma.db'}", folder / "sapma.yaml"
-        self.configure()
-
-    def configure(self, *edits, **kafka):
-        """One monitor for each edit of the usual one."""
-        monitors = [WATCH | {"topic": self.topic} | edit for edit in edits or [{}]]
-        kafka = {"bootstrap_servers": self.broker, "group": self.topic} | kafka
-        self.config.write_text(json.dumps({"kafka": kafka, "monitors": monitors}))
-
-    def send(self, lines, over=1, partitions=None, transaction=None, **settings):
-        """Deals the lines over the first partitions. `transaction` is "commit" or "abort"."""
-        if transaction:
-            settings["transactional_id"] = self.topic
-
-        async def send():
-            async with open_topic(
-                Kafka(bootstrap_servers=self.broker), self.topic, partitions or over
-            ):
-                pass
-            async with AIOKafkaProducer(bootstrap_servers=self.broker, **settings) as producer:
-                if transaction:
-                    await producer.begin_transaction()
-                sent = [
-                    await producer.send(self.topic, line, partition=number % over)
-                    for number, line in enumerate(lines)
-                ]
-                await asyncio.gather(*sent)
-                if transaction:
-                    await getattr(producer, f"{transaction}_transaction")()
-
-        asyncio.run(send())
-
-    def administer(self, work):
-        async def call():
-            admin = AIOKafkaAdminClient(bootstrap_servers=self.broker)
-            await admin.start()
-            try:
-                return await work(admin)
-            finally:
-                await admin.close()
-
-        return asyncio.run(call())
-
-    def run_to_end(self):
-        """In this process, since a new one spends seconds on imports."""
-        with Database.open(self.url) as database:
-            work = run_workers(load_config(self.config), database, exit_at_end=True)
-            asyncio.run(asyncio.wait_for(work, 120))
-
-    def command_to_end(self, exits=0):
-        """Returns the log."""
-        command = [SAPMA, "run", self.config, "--db", self.url, "--exit-at-end"]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=120)
-        assert (done.returncode, done.stdout) == (exits, ""), done.stderr
-        assert "Traceback" not in done.stderr
-        return done.stderr
-
-    @contextmanager
-    def running(self, name="daemon"):
-        """Gives a function that reads the log. Leaving sends SIGTERM, and expects exit 0."""
-        log = self.folder / f"{name}.log"
-        with Database.open(self.url), log.open("w") as stderr:
-            daemon = subprocess.Popen([SAPMA, "run", self.config, "--db", self.url], stderr=stderr)
-        try:
-            yield log.read_text
-            daemon.terminate()
-            assert daemon.wait(60) == 0, log.read_text()
-        finally:
-            daemon.kill()
-            daemon.wait()
-
-    def wait_until_accepted(self, count):
-        wait_for(lambda: totals(self.url).get("accepted", 0) >= count)
-
-
-@pytest.fixture
-def site(tmp_path, broker, topic):
-    return Site(tmp_path, broker, topic)
-
 
 def test_live_equals_replay_across_a_restart(site, database_url):
     site.url, slow = database_url, [400, 401, 610, 611]
@@ -134,23 +33,9 @@ def test_live_equals_replay_across_a_restart(site, database_url):
     site.send(after, over=3)
     site.run_to_end()
 
-    file, replayed = site.folder / "all.jsonl", f"sqlite:///{site.folder / 'replayed.db'}"
-    file.write_bytes(b"\n".join(before + after))
-    (monitor,) = load_config(site.config).monitors
-    (result,) = replay([Job(monitor, [file])], replayed, at(700), lambda share: None)
-
-    def story(alarms):
-        settled = [alarm for alarm in sorted(alarms, key=tie_break) if alarm.raised_at < at(650)]
-        return [(a.id, a.raised_at, a.ended_at, a.score, a.evidence_count) for a in settled]
-
-    def values(url):
-        return [value for (value,) in rows(url, "select value from buckets order by bucket_start")]
-
-    assert totals(site.url) == {"accepted": 2800}
-    assert story(stored_alarms(site.url)) == story(result.alarms)
+    assert site.differences_from_replay(before + after, until=650) == []
     # Ten buckets after the restart: too soon for any new warm-up.
     assert any(at(610) < alarm.raised_at <= at(612) for alarm in stored_alarms(site.url))
-    assert values(site.url)[:690] == pytest.approx(values(replayed)[:690])
 
 
 def test_sigterm_commits_what_was_read_and_tells_kafka(site, database_url):
@@ -164,15 +49,14 @@ def test_sigterm_commits_what_was_read_and_tells_kafka(site, database_url):
 
 
 def test_only_committed_transactions_count_and_their_markers_delay_nothing(site):
-    site.send(messages(range(50)), over=2, transaction="commit")
-    site.send(messages(range(50, 60)), over=2, transaction="abort")
+    lines = messages(range(300), slow=[200])
+    site.send(lines[:200], over=2, transaction="commit")
+    site.send(messages(range(50, 60), slow=[55]), over=2, transaction="abort")
     site.run_to_end()
-    assert totals(site.url) == {"accepted": 200}
-
-    site.send(messages(range(50, 100)), over=2, transaction="commit")
+    site.send(lines[200:], over=2, transaction="commit")
     with site.running():
-        wait_for(lambda: closed_buckets(site.url) >= 99)
-    assert totals(site.url) == {"accepted": 400}
+        wait_for(lambda: closed_buckets(site.url) >= 299)
+    assert site.differences_from_replay(lines, until=290) == []
 
 
 def test_an_empty_topic_is_at_its_end(site):
@@ -191,11 +75,22 @@ def test_starting_at_the_latest_skips_history_only_the_first_time(site):
     assert totals(site.url) == {"accepted": 20}
 
 
-def test_every_compression_is_read(site):
+def test_every_compression_is_read_and_a_tombstone_is_counted(site):
+    lines = messages(range(400), slow=[300])
     for number, codec in enumerate(["gzip", "snappy", "lz4", "zstd"]):
-        site.send(messages([number], a_minute=100), compression_type=codec, linger_ms=50)
+        site.send(lines[400 * number : 400 * (number + 1)], compression_type=codec, linger_ms=50)
+    site.send([None])
     site.run_to_end()
-    assert totals(site.url) == {"accepted": 400}
+    assert site.differences_from_replay([*lines, b"invalid"], until=390) == []
+
+
+def test_a_backlog_that_comes_last_is_neither_late_nor_missing(site):
+    """One partition has so much more than the other that it is read hours behind it."""
+    padded = [line[:-1] + b', "note": "%s"}' % (b"x" * 8000) for line in messages(range(400))]
+    lines = messages(range(400), slow=[300])
+    site.send([line for pair in zip(lines, padded, strict=True) for line in pair], over=2)
+    site.run_to_end()
+    assert site.differences_from_replay(lines + padded, until=390) == []
 
 
 def test_two_monitors_each_read_the_whole_topic(site):
@@ -215,6 +110,49 @@ def test_offsets_lost_to_retention_are_reported_and_skipped(site, caplog):
     site.run_to_end()
     assert "no longer has offsets 40 to 79" in caplog.text
     assert totals(site.url) == {"accepted": 80}
+    assert minutes_with_a_value(site.url)[:12] == [*range(10), 20, 21]
+
+
+def test_a_topic_made_anew_is_reported_and_read_from_its_start(site, caplog):
+    site.send(messages(range(10)))
+    site.run_to_end()
+    site.administer(lambda admin: admin.delete_topics([site.topic]))
+    wait_for(lambda: site.topic not in site.administer(lambda admin: admin.list_topics()))
+    site.send(messages(range(20, 40)))  # It is longer than the old one, so its offsets fit.
+    site.run_to_end()
+    assert "made anew" in caplog.text
+    assert totals(site.url) == {"accepted": 120}
+    assert minutes_with_a_value(site.url)[:12] == [*range(10), 20, 21]
+
+
+def minutes_with_a_value(url):
+    starts = rows(url, "select start_ms from bucket_values where value is not null order by 1")
+    return [(start - at(0)) // 60_000 for (start,) in starts]
+
+
+def test_labels_on_a_second_topic_are_joined_across_a_restart(site):
+    labels = Site(site.folder, site.broker, f"{site.topic}-labels")
+    model = {"id": "id", "prediction": "p", "label": "y", "label_topic": labels.topic}
+    site.configure({"metrics": {}, "model": model | {"window": "10m"}})
+
+    def halves(minutes, delay, **fields):
+        times = [at(minute) + 1000 * second for minute in minutes for second in range(60)]
+        return [json.dumps({"timestamp": t + delay, "id": t, **fields}).encode() for t in times]
+
+    site.send(halves(range(10), 0, p=0.9))
+    labels.send([])
+    site.run_to_end()
+    site.send(halves(range(10, 40), 0, p=0.9))
+    labels.send(halves(range(30), 600_000, y=1), over=1)
+    site.run_to_end()
+    found = rows(site.url, "select labelled, accuracy from model_windows order by window_start")
+    assert found[1:3] == [(600, 1.0)] * 2
+
+
+def test_a_second_daemon_on_one_sqlite_file_is_refused(site):
+    site.send([])
+    with Database.open(site.url) as database, sole_daemon(database):
+        assert "Another daemon is writing" in site.command_to_end(exits=2)
 
 
 def test_a_worker_stands_by_until_the_owner_leaves(site, postgres_url):
@@ -232,35 +170,44 @@ def test_a_worker_stands_by_until_the_owner_leaves(site, postgres_url):
 
 
 def test_a_lost_broker_raises_no_alarm_and_loses_nothing(tmp_path, make_broker, topic):
+    lines = messages(range(400), slow=[300])
     with make_broker() as broker:
         site = Site(tmp_path, broker.address, topic)
-        # Silence would be an alarm at once, but for the first seconds that lateness allows.
-        site.configure({"lateness": "6s", "max_silence": "1s", "bucket": "1h"})
-        site.send([json.dumps({"timestamp": at(0), "ms": 1}).encode()])
+        site.configure({"lateness": "5m"})
+        site.send(lines[:1000])
         with site.running() as log:
-            site.wait_until_accepted(1)
+            site.wait_until_accepted(1000)
             broker.kill()
-            wait_for(lambda: log().count("Trying again") >= 2)
-            assert stored_alarms(site.url) == []
+            wait_for(lambda: "Trying again" in log())
             broker.start()
-            site.send(messages([1]))
-            site.wait_until_accepted(5)
-    assert totals(site.url) == {"accepted": 5}
+            site.send(lines[1000:])
+            site.wait_until_accepted(1600)
+    assert site.differences_from_replay(lines, until=390) == []
 
 
 @pytest.mark.usefixtures("postgres_server")  # It skips where PostgreSQL is not installed.
 def test_a_lost_database_is_waited_for_and_nothing_is_doubled(site):
+    lines = messages(range(400), slow=[300])
     with Postgres() as server:
         site.url = server.url
-        site.send(messages(range(10)))
+        site.configure({"lateness": "5m"})
+        site.send(lines[:1000])
         with site.running() as log:
-            site.wait_until_accepted(40)
+            site.wait_until_accepted(1000)
             server.stop(mode="immediate")
-            site.send(messages(range(10, 20)))
+            site.send(lines[1000:])
             wait_for(lambda: "Trying again" in log())
             server.start()
-            site.wait_until_accepted(80)
-        assert totals(site.url) == {"accepted": 80}
+            site.wait_until_accepted(1600)
+        assert site.differences_from_replay(lines, until=390) == []
+
+
+def test_a_short_soak_makes_no_difference(broker, postgres_server):
+    command = [sys.executable, "-m", "benchmarks.soak", "--disturbances", "12", "--seed", "1"]
+    command += ["--bootstrap-servers", broker, "--postgres", postgres_server]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[3])
+    assert done.stdout.count("no difference from replay") == 2, done.stdout + done.stderr
+    assert done.returncode == 0, done.stdout
 
 
 def test_a_missing_topic_is_bad_config_and_the_nearest_is_offered(site):

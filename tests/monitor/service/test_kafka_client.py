@@ -4,7 +4,8 @@ import subprocess
 import pytest
 
 from monitor.config.kafka import Kafka
-from monitor.errors import InputError, KafkaUnavailable
+from monitor.errors import InputError
+from monitor.service.diagnosis import diagnose
 from monitor.service.kafka_client import client_settings
 from monitor.service.produce import has_messages, open_topic
 
@@ -66,15 +67,29 @@ def test_a_client_certificate_with_an_encrypted_key_is_accepted(secured, keys, t
 def test_sasl_over_tls_takes_the_right_password_only(secured, keys, topic):
     settings = {"bootstrap_servers": secured["SASL_SSL"], "tls": {"ca_file": keys / "cert.pem"}}
     assert round_trip(topic, **settings, sasl={"username": "sapma", "password": PASSWORD})
-    with pytest.raises(KafkaUnavailable, match='"sasl" settings') as refusal:
+    with pytest.raises(InputError, match="refused the user name or password") as refusal:
         round_trip(topic, **settings, sasl={"username": "sapma", "password": "mistyped"})
     assert "mistyped" not in str(refusal.value)
 
 
 def test_a_broker_that_no_trusted_ca_signed_is_refused(secured, topic):
     sasl = {"username": "sapma", "password": PASSWORD}
-    with pytest.raises(KafkaUnavailable, match='"tls"'):
+    with pytest.raises(InputError, match="certificate is not trusted"):
         round_trip(topic, bootstrap_servers=secured["SASL_SSL"], tls=True, sasl=sasl)
+
+
+def test_the_wrong_protocol_for_a_port_is_named(secured, keys, topic):
+    tls = {"ca_file": keys / "cert.pem"}
+    scram = {"mechanism": "SCRAM-SHA-512", "username": "sapma", "password": PASSWORD}
+    for port, settings, advice in [
+        ("SSL", {}, 'add "kafka.tls"'),
+        ("PLAINTEXT", {"tls": tls}, 'remove "kafka.tls"'),
+        ("SASL_SSL", {"tls": tls}, 'add "kafka.sasl"'),
+        ("SASL_SSL", {"tls": tls, "sasl": scram}, "does not offer SCRAM-SHA-512"),
+        ("SSL", {"tls": tls}, "kafka.tls.cert_file"),
+    ]:
+        kafka = Kafka(bootstrap_servers=secured[port], **settings)
+        assert advice in str(asyncio.run(diagnose(kafka)))
 
 
 @pytest.mark.parametrize(

@@ -147,10 +147,9 @@ class Past(Struct):
         aspect = overall.scores.argmax()
         effects = [one.comparison.effects[aspect] for one in (overall, timely)]
         is_explained = effects[1] < _UNEXPLAINED * effects[0]
-        is_calibrated = len(self.slot_history) >= LEAST_HISTORY
         if overall.score >= STILL_AWAY * threshold and is_explained:
-            return timely, timely.score if is_calibrated else min(overall.score, timely.score)
-        views = [overall, timely] if is_calibrated else [overall]
+            return timely, min(overall.score, timely.score)
+        views = [overall, timely] if len(self.slot_history) >= LEAST_HISTORY else [overall]
         strongest = max(views, key=lambda one: one.score)
         if strongest.score >= STILL_AWAY * threshold:
             return strongest, strongest.score

@@ -180,7 +180,9 @@ def test_sets_are_exact_up_to_the_limit_and_estimated_in_bounded_state_past_it()
 def test_a_flood_of_sources_does_not_displace_those_already_watched():
     flood = hours([range(500)], [f"s{number}" for number in range(500)], first=30)
     driver = run(together(hours([USUAL] * 30 + [MOVED]), flood), max_series=3)
-    assert len({row.series for row in driver.stored.windows}) == 3
+    refused = [row for row in driver.stored.windows if row.findings["verdict"] == "over_limit"]
+    assert len({row.series for row in driver.stored.windows if row not in refused}) == 3
+    assert [row.series for row in refused] == ["m"]
     assert story(driver) == [(30, None, None)]
 
 

@@ -1,0 +1,77 @@
+"""What a replay keeps in memory of one monitor."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from monitor.config.models import Monitor
+from monitor.engine.grid import Grid
+from monitor.service.delays import advice
+from sinks.records import Alarm, BucketRows, Changes, Reject, describe_totals
+
+
+@dataclass
+class Replayed:
+    monitor: Monitor
+    totals: Counter[str] = field(default_factory=Counter)
+    delays: Counter[int] = field(default_factory=Counter)
+    first_reject: Reject | None = None
+    has_labels: bool = False  # whether any prediction was joined with one
+    # By series: the start of its first bucket or window and the end of its last.
+    spans: dict[str, tuple[int, int]] = field(default_factory=dict)
+    keys: int = 0  # no fewer than the most series that were watched at one time
+    _alarms: dict[str, Alarm] = field(default_factory=dict)
+
+    @property
+    def alarms(self) -> list[Alarm]:
+        return list(self._alarms.values())
+
+    def note(self, changes: Changes) -> None:
+        self._alarms |= changes.alarms
+        self.totals.update(changes.totals)
+        self.delays.update(changes.delays)
+        self.first_reject = self.first_reject or next(iter(changes.rejects), None)
+        for rows in changes.buckets:
+            self._widen_spans(rows)
+        for window in changes.windows:
+            self._widen(window.series, window.start, window.end)
+            self.has_labels |= bool(window.findings.get("labelled"))
+
+    def warnings(self) -> Iterator[str]:
+        name, model = self.monitor.name, self.monitor.model
+        if reject := self.first_reject:
+            yield (
+                f"{name}: {describe_totals(self.totals)}. "
+                f"The first not counted: {reject.position}: {reject.reason}"
+            )
+        if on_lateness := advice(self.totals, self.delays):
+            yield f"{name}: {on_lateness}"
+        if model and not self.has_labels:
+            yield (
+                f"{name}: no prediction was joined with a label. If there are labels, "
+                f'check model.label ("{model.label}") and model.id ("{model.id}").'
+            )
+
+    def merge(self, other: "Replayed") -> None:
+        """`other` has the same stream, and other series."""
+        self._alarms |= other._alarms
+        self.totals.update(other.totals)
+        self.delays.update(other.delays)
+        self.first_reject = self.first_reject or other.first_reject
+        self.has_labels |= other.has_labels
+        self.spans |= other.spans
+        self.keys += other.keys
+
+    def _widen_spans(self, rows: BucketRows) -> None:
+        series, firsts, counts = np.unique(rows.series, return_index=True, return_counts=True)
+        grid = Grid(self.monitor.bucket, self.monitor.timezone)
+        ends = grid.starts(grid.buckets(rows.starts[firsts + counts - 1]) + 1)
+        spans = zip(series.tolist(), rows.starts[firsts].tolist(), ends.tolist(), strict=True)
+        for at, start, end in spans:
+            self._widen(rows.series_names[at], start, end)
+
+    def _widen(self, series: str, start: int, end: int) -> None:
+        known = self.spans.get(series, (start, end))
+        self.spans[series] = min(known[0], start), max(known[1], end)
