@@ -118,6 +118,8 @@ def _judged(known: Circumstances, bucket: Bucket, own: list[Bucket]) -> str:
     match bucket.verdict:
         case "not_covered":
             return _not_covered(bucket, known.settings.get("min_coverage", 0))
+        case "paused":
+            return "A silence or a maintenance window had paused learning, so it was not judged."
         case "warming_up":
             return _warming_up(bucket, own)
         case "under_threshold":
@@ -175,7 +177,7 @@ def _warming_up(bucket: Bucket, own: list[Bucket]) -> str:
     def warming(other: Bucket) -> bool:
         return other.verdict == "warming_up"
 
-    taught = [other for other in own if other.verdict != "not_covered"]
+    taught = [other for other in own if other.verdict not in ("not_covered", "paused")]
     at = taught.index(bucket)
     seen = len(list(takewhile(warming, taught[at::-1])))
     left = len(list(takewhile(warming, taught[at + 1 :])))

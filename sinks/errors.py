@@ -5,6 +5,10 @@ class StoreError(Exception):
     """The user must fix something. The message says what."""
 
 
+class NotStored(StoreError):
+    """What was asked for is not there."""
+
+
 class StoreUnavailable(Exception):
     """Worth retrying: the connection was lost, the database is locked or the disk is full."""
 

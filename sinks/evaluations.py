@@ -1,6 +1,7 @@
 """How alarms compare with known incidents: the records."""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -8,6 +9,23 @@ SAPMA = "sapma"
 Scope = Literal["total", "monitor", "series"]
 # A series, and the first and last moment of what happened to it.
 Incident = tuple[str, int, int]
+
+
+class KnownIncident(Struct, frozen=True, kw_only=True):
+    id: int
+    monitor: str
+    series: str
+    started_at: int
+    ended_at: int
+    source: str  # "file", "recorded" or "mark"
+    alarm_id: str | None  # that was marked real
+
+
+class Feedback(NamedTuple):
+    """What people have said of one monitor."""
+
+    incidents: Sequence[Incident] = ()
+    false_alarms: Sequence[Incident] = ()  # each from its start to its raising
 
 
 class Evaluation(Struct, frozen=True, kw_only=True):

@@ -13,13 +13,17 @@ from sinks.records import Alarm
 from sinks.times import format_time
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
-_TIMES = {"started_at", "raised_at", "ended_at", "bucket_start", "window_start", "window_end"}
+_TIMES = ("_at", "_start", "_end")  # how their names end
 
 
 class Format(StrEnum):
     TABLE = "table"
     JSONL = "jsonl"
     CSV = "csv"
+
+
+def is_time(field: str) -> bool:
+    return field.endswith(_TIMES)
 
 
 def plain(record: Mapping[str, Any]) -> dict[str, Any]:
@@ -30,7 +34,7 @@ def plain(record: Mapping[str, Any]) -> dict[str, Any]:
     """
     fields = dict(record)
     for name, value in record.items():
-        if name in _TIMES and value is not None:
+        if is_time(name) and value is not None:
             fields[name] = format_time(value)
         elif isinstance(value, float) and not math.isfinite(value):
             fields[name] = None

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 OUTCOMES = ("accepted", "filtered", "late", "invalid", "over_limit")
+KINDS = ("ANOMALY", "NO_DATA", "DRIFT", "RELATION", "MODEL")
 
 
 class Signal(Struct, frozen=True):
@@ -81,6 +82,7 @@ class Verdict(IntEnum):
     MIN_DURATION = 8
     ALARM = 9  # a signal that raised or fed an alarm
     COMBINED = 10  # its series' metrics, taken together, were not unusual enough
+    PAUSED = 11  # by a silence or a maintenance window
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """A silence: a span of time in which some alarms notify nobody. They are still stored."""
 
+from collections.abc import Mapping
+
 from msgspec import Struct
 
 from sinks.records import Alarm
@@ -8,20 +10,27 @@ from sinks.records import Alarm
 class Silence(Struct, frozen=True, kw_only=True):
     """What is left out matches everything."""
 
-    id: int | None = None  # given by the database
+    id: int | None = None  # given by the database; a config's maintenance window has none
     monitor: str | None = None
     series: str | None = None
     key: dict[str, str] = {}  # fields that the series' key must have
     kind: str | None = None
-    starts_at: int
-    ends_at: int
+    starts_at: int = 0
+    ends_at: int = 0
     pause_learning: bool = False
     reason: str = ""
 
-    def matches(self, alarm: Alarm) -> bool:
+    def holds_at(self, time: int) -> bool:
+        return self.starts_at <= time < self.ends_at
+
+    def covers(self, monitor: str, series: str, key: Mapping[str, str]) -> bool:
         return (
-            self.monitor in (None, alarm.monitor)
-            and self.series in (None, alarm.series)
-            and self.kind in (None, alarm.kind)
-            and self.key.items() <= alarm.key.items()
+            self.monitor in (None, monitor)
+            and self.series in (None, series)
+            and self.key.items() <= key.items()
+        )
+
+    def matches(self, alarm: Alarm) -> bool:
+        return self.kind in (None, alarm.kind) and self.covers(
+            alarm.monitor, alarm.series, alarm.key
         )

@@ -8,13 +8,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from msgspec import Struct
+from msgspec.structs import asdict
 from rich import box
 from rich.console import Console, RenderableType
 from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
-from sinks.formats import Format, alarm_record, write_records
+from sinks.formats import Format, alarm_record, plain, write_records
 from sinks.records import Alarm
 from sinks.times import format_time
 
@@ -111,6 +113,18 @@ def print_records(
 ) -> None:
     with _standard_output():
         write_records(sys.stdout, fields, records, format)
+
+
+def print_structs(kind: type[Struct], structs: Sequence[Struct], format: Format) -> None:
+    """As a table, each is a block of its fields that have a value."""
+    records = [plain(asdict(struct)) for struct in structs]
+    if format != Format.TABLE:
+        print_records(kind.__struct_fields__, records, format)
+    elif not records:
+        print("None.", file=sys.stderr)
+    else:
+        blocks = (pairs((name, str(it)) for name, it in own.items() if it) for own in records)
+        show(*[part for block in blocks for part in ("", block)][1:])
 
 
 def print_alarms(alarms: Sequence[Alarm], format: Format | str) -> None:

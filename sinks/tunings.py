@@ -47,6 +47,7 @@ class Tuning(Struct, frozen=True, kw_only=True):
     current_later_per_week_low: float | None = None
     current_later_per_week_high: float | None = None
     current_later_open_share: float | None = None
+    feedback: dict[str, int] | None = None
     injected: list[Catch] = []
     notes: list[str] = []
 
@@ -77,6 +78,11 @@ def _report(tuning: Tuning) -> Iterator[RenderableType]:
         counts = "sensitivity", "earlier\nalarms", "later\nalarms"
         rates = "later,\na week", "95%\ninterval", "later time\nin alarm"
         yield table([""], counts + rates, _settings(tuning))
+    if said := tuning.feedback:
+        yield (
+            f"\nIt catches {said['caught']} of {said['incidents']} known incidents, and raises "
+            f"{said['still_raised']} of the {said['marked_false']} alarms that were marked false."
+        )
     if tuning.injected:
         yield "\nThe least injected change that is caught 8 times in 10:\n"
         yield table(

@@ -9,10 +9,12 @@ from monitor.cli.compare import compare
 from monitor.cli.demo import demo
 from monitor.cli.evaluate import evaluate
 from monitor.cli.explain import explain
+from monitor.cli.on_call import incident, mark, silence
 from monitor.cli.produce import produce
 from monitor.cli.replay import replay
 from monitor.cli.run import run
-from monitor.cli.stderr import log_to_stderr
+from monitor.cli.serve import serve
+from monitor.cli.stderr import fail, log_to_stderr
 from monitor.cli.tune import tune
 from monitor.cli.warm import warm
 from monitor.errors import InputError, Unavailable
@@ -28,8 +30,12 @@ app.command()(demo)
 app.command()(run)
 app.command()(warm)
 app.command()(replay)
+app.command()(serve)
 app.command()(alarms)
 app.command()(explain)
+app.command()(mark)
+app.add_typer(incident, name="incident")
+app.add_typer(silence, name="silence")
 app.command()(evaluate)
 app.command()(compare)
 app.command()(tune)
@@ -41,8 +47,8 @@ def main() -> None:
     try:
         app()
     except (InputError, StoreError) as error:
-        print(error, file=sys.stderr)
+        fail(error)
         sys.exit(2)
     except (Unavailable, StoreUnavailable, Fenced) as error:
-        print(error, file=sys.stderr)
+        fail(error)
         sys.exit(1)

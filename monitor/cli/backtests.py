@@ -1,9 +1,12 @@
 """What `replay`, `evaluate`, `compare` and `tune` share: planning jobs, and running them."""
 
+import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -137,6 +140,23 @@ def replay_histories(
         summarize([run for _, run in own])
         histories.append([replace(it, alarms=run.alarms, spans=run.spans) for it, run in own])
     return histories
+
+
+@contextmanager
+def reporting(report: Path | None, db: str | None) -> Iterator[tuple[str | None, list["Replayed"]]]:
+    """Gives the database to replay into, and a list for the results that the report is of."""
+    if report and (report.is_dir() or not os.access(report.parent, os.W_OK)):
+        raise InputError(f"--report: cannot write {report}. Name a file in a folder that exists.")
+    with TemporaryDirectory() as folder:
+        results: list[Replayed] = []
+        db = db or (f"sqlite:///{folder}/report.db" if report else None)
+        yield db, results
+        if report and db:
+            from monitor.web.report import write_report
+
+            with progress("Drawing") as on_progress:
+                write_report(report, results, db, on_progress)
+            say(f"Wrote {report}. Open it in a browser.")
 
 
 def run_jobs(jobs: Sequence["Job"], db: str | None, pool: Pool = ALONE) -> list["Replayed"]:

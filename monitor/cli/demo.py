@@ -6,8 +6,11 @@ import shutil
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Annotated
 
-from monitor.cli.backtests import run_jobs
+import typer
+
+from monitor.cli.backtests import reporting, run_jobs
 from monitor.cli.options import DbOption
 from monitor.cli.stderr import say
 
@@ -15,7 +18,12 @@ _QUERY = "select raised_at, series, kind, score, summary from alarms order by sc
 _MODEL_QUERY = "select window_start, verdict, accuracy, estimated_accuracy from model_windows"
 
 
-def demo(db: DbOption = "sqlite:///sapma-demo.db") -> None:
+def demo(
+    db: DbOption = "sqlite:///sapma-demo.db",
+    report: Annotated[
+        Path, typer.Option(metavar="FILE.html", help="Where to write the alarms' pictures.")
+    ] = Path("sapma-demo.html"),
+) -> None:
     """Generate three days of a service and of a model, and find what went wrong in them."""
     from monitor.demo import fraud_model
     from monitor.demo.scenario import write_scenario
@@ -26,13 +34,13 @@ def demo(db: DbOption = "sqlite:///sapma-demo.db") -> None:
     from sinks.terminal import SHORT_ID, print_alarms
 
     assert db is not None
-    with TemporaryDirectory() as folder:
+    with reporting(report, db) as (_, results), TemporaryDirectory() as folder:
         scenario = write_scenario(Path(folder), Clock().now())
         say(f"Generated {scenario.event_count:,} checkout requests in three regions, with:")
         for chapter in scenario.story:
             say(f"  {chapter}")
-        (result,) = run_jobs([Job(scenario.monitor, [scenario.events])], db)
-        alarms = sorted(result.alarms, key=tie_break)
+        results += run_jobs([Job(scenario.monitor, [scenario.events])], db)
+        alarms = sorted(results[0].alarms, key=tie_break)
         print("\nAlarms, most important first:\n")
         print_alarms(alarms, "table")
         print("\nAgainst the known incidents (the outage is NO_DATA, which is not scored):\n")
@@ -43,9 +51,9 @@ def demo(db: DbOption = "sqlite:///sapma-demo.db") -> None:
         say("Generated a fraud model's scores, and labels that come about an hour late, where:")
         for chapter in fraud_model.story(scenario.start_ms):
             say(f"  {chapter}")
-        (result,) = run_jobs([Job(fraud_model.MONITOR, files)], db)
+        results += run_jobs([Job(fraud_model.MONITOR, files)], db)
         print("\nIts alarms, in the order they were raised:\n")
-        print_alarms(sorted(result.alarms, key=lambda it: (it.raised_at, it.id)), "table")
+        print_alarms(sorted(results[1].alarms, key=lambda it: (it.raised_at, it.id)), "table")
     # Only a SQLite URL is safe to print: another may hold a password.
     file = db.removeprefix("sqlite:///") if db.startswith("sqlite:///") else None
     client, url = (
@@ -55,6 +63,7 @@ def demo(db: DbOption = "sqlite:///sapma-demo.db") -> None:
     print(f'  {client} "{_MODEL_QUERY}"')
     for alarm in alarms[:1]:
         print(f"  {shlex.quote(_command())} explain {alarm.id[:SHORT_ID]} --db {url}")
+    print(f"  {shlex.quote(_command())} serve --db {url}")
 
 
 def _command() -> str:

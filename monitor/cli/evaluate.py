@@ -40,8 +40,9 @@ WarmUpOption = Annotated[
 
 def evaluate(
     incidents: Annotated[
-        Path, typer.Option(metavar="CSV", help="Known incidents: series,start,end.")
-    ],
+        Path | None,
+        typer.Option(metavar="CSV", help="series,start,end; beside those recorded in --db."),
+    ] = None,
     files: Annotated[
         list[Path] | None,
         typer.Argument(metavar="[FILE]...", help="Replay these. Without any, use stored alarms."),
@@ -55,18 +56,20 @@ def evaluate(
 ) -> None:
     """Measure alarms against known incidents. With --db, the result is stored too."""
     from monitor.evaluation.report import evaluate_histories
-    from monitor.evaluation.stored import stored_histories
+    from monitor.evaluation.stored import stored_feedback, stored_histories
     from monitor.sources.incidents import read_incidents
     from sinks.scorecard import print_scores
 
     leeway = parse_leeway(slack, warm_up)
-    read_incidents(incidents, "UTC")  # A mistake in it should show before a long replay.
+    if incidents:
+        read_incidents(incidents, "UTC")  # A mistake in it should show before a long replay.
     if files:
-        (histories,) = replay_histories([Input(files).jobs(config)], db)
+        (histories,) = replay_histories([Input(files).jobs(config)], source := db)
     else:
-        histories = stored_histories(db or _configured_database(config), monitor)
+        histories = stored_histories(source := db or _configured_database(config), monitor)
+    recorded = stored_feedback(source, [it.monitor for it in histories]) if source else {}
     scores, warnings = evaluate_histories(
-        histories, incidents, leeway, store_in=db, monitor=monitor
+        histories, incidents, leeway, recorded=recorded, store_in=db, monitor=monitor
     )
     print_scores(scores, format)
     for warning in warnings:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import typer
 
@@ -33,6 +33,9 @@ DbOption = Annotated[
         help="sqlite:///FILE or postgresql://USER@HOST/NAME.",
         callback=_not_empty,
     ),
+]
+LogFormatOption = Annotated[
+    Literal["text", "json"], typer.Option("--log-format", help="Of the lines on standard error.")
 ]
 ConfigArgument = Annotated[Path, typer.Argument(metavar="CONFIG", help="The YAML config.")]
 ConfigOption = Annotated[

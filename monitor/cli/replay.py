@@ -1,5 +1,6 @@
 """`sapma replay`"""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,6 +12,7 @@ from monitor.cli.backtests import (
     JobsOption,
     SchedulerOption,
     ToOption,
+    reporting,
     run_jobs,
 )
 from monitor.cli.options import ConfigOption, DbOption, Format, FormatOption
@@ -27,6 +29,9 @@ def replay(
         bool, typer.Option("--as-arrived", help="Keep the files' order, as Kafka would.")
     ] = False,
     format: FormatOption = Format.TABLE,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Also write the alarms' pictures.")
+    ] = None,
     time: Annotated[
         str | None,
         typer.Option(metavar="COLUMN", help="The time column.", rich_help_panel=_NO_CONFIG),
@@ -59,6 +64,6 @@ def replay(
     flags = {"time": time, "time_format": time_format, "timezone": timezone, "bucket": bucket}
     hints = {name: value for name, value in flags.items() if value is not None}
     planned = Input(files, since, until, scheduler, as_arrived, hints).jobs(config)
-    with open_pool(jobs, scheduler) as pool:
-        results = run_jobs(planned, db, pool)
+    with reporting(report, db) as (db, results), open_pool(jobs, scheduler) as pool:
+        results += run_jobs(planned, db, pool)
     print_alarms(sorted((a for result in results for a in result.alarms), key=tie_break), format)

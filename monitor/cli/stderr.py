@@ -1,5 +1,6 @@
 """Logs and progress. Both go to standard error, so that standard output holds only records."""
 
+import json
 import logging
 import sys
 import time
@@ -10,27 +11,28 @@ _PLAIN_PROGRESS_SECONDS = 10
 
 
 class _Handler(logging.Handler):
-    def __init__(self, timed: bool) -> None:
+    def __init__(self, format: str | None) -> None:
         super().__init__()
-        self._timed = timed
-        self._told: set[str] = set()
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        """aiokafka logs every retry. Only why a connection failed is not in its exceptions."""
-        if not record.name.startswith("aiokafka"):
-            return True
-        message = record.getMessage()
-        if is_news := message.startswith("Unable connect") and message not in self._told:
-            self._told.add(message)
-        return is_news
+        self.style = format
+        self.addFilter(lambda record: not record.name.startswith("aiokafka"))  # It logs each retry.
 
     def emit(self, record: logging.LogRecord) -> None:
         stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created))
-        say(
-            f"{stamp} {record.levelname} {record.getMessage()}"
-            if self._timed
-            else record.getMessage()
-        )
+        message = self.format(record)
+        if self.style == "json":
+            fields = {"time": stamp, "level": record.levelname, "message": message}
+            print(json.dumps(fields), file=sys.stderr, flush=True)
+        else:
+            say(f"{stamp} {record.levelname} {message}" if self.style else message)
+
+
+def fail(error: Exception) -> None:
+    """Says why the command ends, as a log line if the log is JSON."""
+    if any(getattr(handler, "style", None) == "json" for handler in logging.root.handlers):
+        logging.getLogger(__name__).error("%s", error)
+    else:
+        for line in str(error).split("\n"):
+            say(line)
 
 
 def say(text: str) -> None:
@@ -40,8 +42,9 @@ def say(text: str) -> None:
     print(inert(text).plain, file=sys.stderr, flush=True)
 
 
-def log_to_stderr(timed: bool = False) -> None:
-    logging.basicConfig(handlers=[_Handler(timed)], level=logging.WARNING, force=True)
+def log_to_stderr(format: str | None = None) -> None:
+    """Lines are bare, or else stamped as "text" or "json"."""
+    logging.basicConfig(handlers=[_Handler(format)], level=logging.WARNING, force=True)
     for package in ("monitor", "detectors", "sinks"):
         logging.getLogger(package).setLevel(logging.INFO)
 

@@ -22,6 +22,7 @@ from monitor.service.pool import ALONE, Pool, open_pool
 if TYPE_CHECKING:
     from monitor.evaluation.tuning.budget import Budget
     from monitor.service.job import Job
+    from sinks.evaluations import Feedback
     from sinks.tunings import Tuning
 
 
@@ -35,6 +36,9 @@ def tune(
     files: FilesArgument = None,
     config: ConfigOption = None,
     monitor: MonitorOption = None,
+    db: Annotated[
+        str | None, typer.Option(metavar="URL", help="Heed the marks and incidents in it.")
+    ] = None,
     format: FormatOption = Format.TABLE,
     since: FromOption = None,
     until: ToOption = None,
@@ -54,18 +58,28 @@ def tune(
         if not tunable:
             raise InputError(f"{said} To try other settings, use `sapma compare`.")
         say(said)
+    feedback = {}
+    if db is not None:
+        from monitor.evaluation.stored import stored_feedback
+
+        feedback = stored_feedback(db, [job.monitor.name for job in tunable])
+    tuned = partial(_tuned, budget=allowed, feedback=feedback)
     with open_pool(jobs, scheduler) as pool:
         if pool is ALONE or len(tunable) == 1:
-            found = [_tuned(job, allowed, pool, is_watched=True) for job in tunable]
+            found = [tuned(job, pool=pool, is_watched=True) for job in tunable]
         else:
-            found = list(pool.map(partial(_tuned, budget=allowed), tunable))
+            found = list(pool.map(tuned, tunable))
     for summary, _ in found:
         say(summary)
     print_tunings([tuning for _, tuning in found], format)
 
 
 def _tuned(
-    job: "Job", budget: "Budget", pool: Pool = ALONE, is_watched: bool = False
+    job: "Job",
+    budget: "Budget",
+    feedback: dict[str, "Feedback"],
+    pool: Pool = ALONE,
+    is_watched: bool = False,
 ) -> tuple[str, "Tuning"]:
     """Also gives a sentence on what was read."""
     from monitor.evaluation.tuning.recording import record
@@ -74,4 +88,5 @@ def _tuned(
     with progress("Reading", is_watched) as on_progress:
         recording = record(job, Clock().now(), on_progress)
     with progress("Tuning", is_watched) as on_progress:
-        return recording.summary, tune(recording, budget, on_progress, pool)
+        said = feedback.get(job.monitor.name)
+        return recording.summary, tune(recording, budget, on_progress, pool, said)

@@ -1,27 +1,12 @@
 """The `drift` section."""
 
-from datetime import date, datetime, time
 from hashlib import blake2b
-from typing import Annotated, Any, Self
-from zoneinfo import ZoneInfo
+from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
-from monitor.config.fields import Name, Section, listed
+from monitor.config.fields import Moment, Name, Section, in_zone, listed
 from monitor.config.windows import FieldRead, WindowSection
-from sinks.times import from_datetime
-
-
-def _moment(value: Any) -> datetime:
-    if isinstance(value, date):
-        return value if isinstance(value, datetime) else datetime.combine(value, time())
-    try:
-        return datetime.fromisoformat(str(value))
-    except ValueError:
-        raise ValueError('give a time such as "2026-03-02" or "2026-03-02T09:00Z".') from None
-
-
-Moment = Annotated[datetime, BeforeValidator(_moment)]
 
 
 class Reference(Section):
@@ -43,11 +28,7 @@ class Reference(Section):
     def period(self, timezone: str) -> tuple[int, int] | None:
         if self.start is None or self.end is None:
             return None
-        start, end = (
-            from_datetime(moment.replace(tzinfo=moment.tzinfo or ZoneInfo(timezone)))
-            for moment in (self.start, self.end)
-        )
-        return start, end
+        return in_zone(self.start, timezone), in_zone(self.end, timezone)
 
     @property
     def summary(self) -> bytes | None:

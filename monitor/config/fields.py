@@ -1,8 +1,9 @@
 """The building blocks of the config's models."""
 
 import re
+from datetime import date, datetime, time
 from typing import Annotated, Any
-from zoneinfo import available_timezones
+from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import (
     AfterValidator,
@@ -10,12 +11,13 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     PlainSerializer,
+    SecretStr,
     StringConstraints,
     model_validator,
 )
 
 from monitor.errors import did_you_mean
-from sinks.times import DAY, format_duration, parse_duration
+from sinks.times import DAY, format_duration, from_datetime, parse_duration
 
 _LONGEST_DURATION = 3650 * DAY
 
@@ -55,6 +57,13 @@ def listed(value: Any) -> Any:
     return value if value is None or isinstance(value, list | tuple) else [value]
 
 
+def switch(value: Any) -> Any:
+    """Lets true stand for a section with its defaults."""
+    if value is None:  # Taken for "off", a bare "tls:" would send the password in the clear.
+        raise ValueError('write "true", "false", or its settings below it.')
+    return ({} if value else None) if isinstance(value, bool) else value
+
+
 def _duration(value: Any) -> int:
     if value is None:
         raise ValueError('this is empty. Give a duration, such as "30s", or remove the key.')
@@ -68,6 +77,28 @@ def _timezone(name: str) -> str:
     return name if name == "UTC" else one_of(name, sorted(available_timezones()), "time zone")
 
 
+def in_zone(moment: datetime, timezone: str) -> int:
+    return from_datetime(moment.replace(tzinfo=moment.tzinfo or ZoneInfo(timezone)))
+
+
+def _moment(value: Any) -> datetime:
+    if isinstance(value, date):
+        return value if isinstance(value, datetime) else datetime.combine(value, time())
+    try:
+        return datetime.fromisoformat(str(value))
+    except ValueError:
+        raise ValueError('give a time such as "2026-03-02" or "2026-03-02T09:00Z".') from None
+
+
+def _quoted(secret: Any) -> Any:
+    # YAML has already made 7 of 007, and 1.1 of 1.10.
+    if isinstance(secret, int | float):
+        raise ValueError("put quotes around it, or YAML reads it as a number.")
+    return secret
+
+
+Moment = Annotated[datetime, BeforeValidator(_moment)]
+Password = Annotated[SecretStr, BeforeValidator(_quoted)]
 Duration = Annotated[int, BeforeValidator(_duration), PlainSerializer(format_duration)]
 Timezone = Annotated[str, AfterValidator(_timezone)]
 Name = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=r"^[^\x00]*$")]

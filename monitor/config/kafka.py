@@ -2,30 +2,14 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, FilePath, SecretStr
+from pydantic import BeforeValidator, Field, FilePath
 
-from monitor.config.fields import Duration, Name, Section
+from monitor.config.fields import Duration, Name, Password, Section, switch
 from sinks.times import SECOND
 
 
 def _joined(servers: Any) -> Any:
     return ",".join(map(str, servers)) if isinstance(servers, list) else servers
-
-
-def _quoted(secret: Any) -> Any:
-    # YAML has already made 7 of 007, and 1.1 of 1.10.
-    if isinstance(secret, int | float):
-        raise ValueError("put quotes around it, or YAML reads it as a number.")
-    return secret
-
-
-Password = Annotated[SecretStr, BeforeValidator(_quoted)]
-
-
-def _switch(value: Any) -> Any:
-    if value is None:  # Taken for "off", a bare "tls:" would send the password in the clear.
-        raise ValueError('write "true", "false", or settings such as "ca_file" below it.')
-    return ({} if value else None) if isinstance(value, bool) else value
 
 
 class Tls(Section):
@@ -53,5 +37,5 @@ class Kafka(Section):
     session_timeout: Duration = Field(
         10 * SECOND, ge=SECOND, description="A worker that is silent for so long is replaced."
     )
-    tls: Annotated[Tls | None, BeforeValidator(_switch)] = None
+    tls: Annotated[Tls | None, BeforeValidator(switch)] = None
     sasl: Sasl | None = None

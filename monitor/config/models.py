@@ -2,7 +2,7 @@
 
 import json
 from hashlib import blake2b
-from itertools import compress
+from itertools import chain, compress
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -24,15 +24,19 @@ from detectors import (
 )
 from monitor.config.conditions import Filter
 from monitor.config.drift import Drift
-from monitor.config.fields import Duration, Name, Section, Timezone, Topic, listed, one_of
+from monitor.config.fields import Duration, Name, Section, Timezone, Topic, listed, one_of, switch
 from monitor.config.http import Http
 from monitor.config.kafka import Kafka
+from monitor.config.maintenance import Maintenance
 from monitor.config.model import Model
+from monitor.config.notify import Notify, by_name
 from monitor.config.relations import Relations
 from monitor.config.rules import Bounds, Change, MinChange
 from monitor.config.time_format import TimeFormat
 from monitor.config.windows import WindowSection
 from monitor.engine.aggregates import AGGREGATES
+from monitor.errors import did_you_mean
+from sinks.silences import Silence
 from sinks.times import DAY, HOUR, MINUTE, SECOND, format_duration
 
 Learner = Annotated[
@@ -96,6 +100,7 @@ class Monitor(Section):
     drift: Drift | None = None
     relations: Relations | None = None
     model: Model | None = None
+    maintenance: Annotated[list[Maintenance], BeforeValidator(listed)] = []
 
     @field_validator("bucket")
     @classmethod
@@ -131,6 +136,19 @@ class Monitor(Section):
                 'Remove it, or "model.label_topic".'
             )
         return self
+
+    @model_validator(mode="after")
+    def _maintains_its_own_series(self) -> Self:
+        fields = [*self.by, *([self.relations.source] if self.relations else [])]
+        for field in (field for window in self.maintenance for field in window.key):
+            if field not in fields:
+                raise ValueError(f'maintenance: "{field}" in "key" is not among the "by" fields.')
+        return self
+
+    def silences(self, since: int, until: int) -> list[Silence]:
+        """Its maintenance windows that overlap this span."""
+        spans = (it.silences(self.name, self.timezone, since, until) for it in self.maintenance)
+        return list(chain.from_iterable(spans))
 
     def sections(self) -> dict[str, WindowSection]:
         sections = {"drift": self.drift, "relations": self.relations, "model": self.model}
@@ -174,7 +192,8 @@ class Monitor(Section):
 class Config(Section):
     database: SecretStr = SecretStr("sqlite:///sapma.db")
     kafka: Kafka = Kafka()
-    http: Http | None = None
+    http: Annotated[Http | None, BeforeValidator(switch)] = None
+    notify: Annotated[list[Notify], BeforeValidator(listed)] = []
     monitors: list[Monitor] = Field(min_length=1)
 
     @field_validator("monitors")
@@ -185,3 +204,16 @@ class Config(Section):
             if names.count(name) > 1:
                 raise ValueError(f'two monitors are named "{name}". Rename one.')
         return monitors
+
+    @model_validator(mode="after")
+    def _routes_fit(self) -> Self:
+        known = [monitor.name for monitor in self.monitors]
+        for name, route in self.routes.items():
+            for wanted in set(route.monitors).difference(known):
+                hint = did_you_mean(wanted, known)
+                raise ValueError(f'notify "{name}": there is no monitor "{wanted}". {hint}')
+        return self
+
+    @property
+    def routes(self) -> dict[str, Notify]:
+        return by_name(self.notify)

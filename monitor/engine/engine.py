@@ -29,6 +29,7 @@ from monitor.engine.watermarks import NEVER, Refused, Watermarks
 from monitor.engine.windows.watches import WindowWatches
 from monitor.errors import InputError
 from sinks.records import Alarm, BucketRows, Changes
+from sinks.silences import Silence
 
 STATE_FORMAT = 1
 _MANY_OPEN_ROWS = 500_000
@@ -90,6 +91,10 @@ class Engine:
     @property
     def was_warmed(self) -> bool:
         return self._warmed_until != NEVER
+
+    def pause(self, silences: Sequence[Silence]) -> None:
+        """Beside the config's maintenance windows, and in place of those given before."""
+        self._series.pauses = silences
 
     def lose(self, partition: int, now: int) -> None:
         """Records between the partition's last event and its next are gone for good."""

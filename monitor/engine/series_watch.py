@@ -18,13 +18,15 @@ from monitor.engine.grid import Grid
 from monitor.engine.history import History
 from monitor.engine.metric_values import MetricValues, Values
 from monitor.engine.open_buckets import Closed
+from monitor.engine.pauses import paused_rows
 from monitor.engine.pieces import ChangedPieces, Pieces
 from monitor.engine.roster import Change, RollCall, Roster, Rules
 from monitor.engine.silences import SeriesSilences
 from monitor.engine.stored_buckets import side_by_side
 from monitor.engine.summaries import Summary
 from monitor.engine.timeline import Stretch, stretches
-from sinks.records import Alarm, BucketRows, Changes, Reject
+from sinks.records import Alarm, BucketRows, Changes, Reject, Verdict
+from sinks.silences import Silence
 from sinks.times import format_time
 
 _POINTS_AT_ONCE = 500_000
@@ -73,6 +75,7 @@ class SeriesWatch:
         self._anomalies = Anomalies(monitor, writer, self._roster)
         self._silences = SeriesSilences(writer)
         self.histories = dict.fromkeys(monitor.metrics, History())
+        self.pauses: Sequence[Silence] = ()
 
     @property
     def census(self) -> Census:
@@ -114,7 +117,12 @@ class SeriesWatch:
             events[buckets < history.first_bucket] = 0  # No row, which would replace an old one.
             values[(buckets < history.first_bucket) | np.isin(buckets, history.incomplete)] = np.nan
             measured[name] = Values(values, events)
-        scored = self._detection.score(Buckets(roll.slots, buckets, coverage, measured))
+        paused = paused_rows(self._monitor, self.pauses, starts, roll.slots, self._roster.names)
+        judged = {
+            name: Values(np.where(paused, np.nan, values), events)
+            for name, (values, events) in measured.items()
+        }
+        scored = self._detection.score(Buckets(roll.slots, buckets, coverage, judged))
         judgements = self._detection.decide(scored, muted)
         rows = JudgedRows(
             roll.slots,
@@ -124,7 +132,7 @@ class SeriesWatch:
             metrics=judgements,
         )
         if self._tap:
-            self._tap(Measured(stretch, roll, self._roster.names, rows, muted, measured))
+            self._tap(Measured(stretch, roll, self._roster.names, rows, muted, judged))
         changes = Changes(alarms={alarm.id: alarm for alarm in self._anomalies.follow(rows)})
         slots, series = np.unique(roll.slots, return_inverse=True)
         names = list(map(self._roster.names.__getitem__, slots.tolist()))
@@ -132,6 +140,7 @@ class SeriesWatch:
             kept = np.flatnonzero((events > 0) | ~np.isnan(values))
             columns = series[kept], starts[kept], values[kept], events[kept], coverage[kept]
             assessment = judgements[name].assessment.take(kept)
+            assessment.verdicts[paused[kept]] = Verdict.PAUSED
             changes.buckets.append(BucketRows(name, names, *columns, assessment))
         return changes
 

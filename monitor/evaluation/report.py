@@ -10,7 +10,7 @@ from monitor.evaluation.incidents import assign_incidents
 from monitor.evaluation.leeway import Leeway
 from monitor.evaluation.scoring import score_histories
 from monitor.evaluation.stored import stored_histories
-from sinks.evaluations import SAPMA, Incident, Score
+from sinks.evaluations import SAPMA, Feedback, Incident, Score
 from sinks.scorecard import events_table
 from sinks.sql.database import Database
 from sinks.sql.evaluations import store_evaluations
@@ -20,9 +20,10 @@ from sinks.times import from_datetime
 
 def evaluate_histories(
     histories: Sequence[History],
-    incidents: Path,
+    incidents: Path | None,
     leeway: Leeway,
     *,
+    recorded: Mapping[str, Feedback] | None = None,
     store_in: str | None = None,
     monitor: str | None = None,
 ) -> tuple[list[Score], list[str]]:
@@ -33,10 +34,21 @@ def evaluate_histories(
     if not chosen:
         hint = did_you_mean(monitor or "", (history.monitor for history in histories))
         raise InputError(f'--monitor: there is no monitor "{monitor}". {hint}')
-    assigned, warnings = assign_incidents(incidents, histories)
-    scores = score_histories(chosen, assigned, leeway)
+    assigned: dict[str, list[Incident]] = {history.monitor: [] for history in histories}
+    warnings = ["Every alarm that matches no recorded incident counts as false, marked or not."]
+    if incidents:
+        assigned, warnings = assign_incidents(incidents, histories)
+    known = {
+        name: list(dict.fromkeys([*own, *(recorded or {}).get(name, Feedback()).incidents]))
+        for name, own in assigned.items()
+    }
+    if not incidents and not any(known.values()):
+        raise InputError("Give --incidents, or a --db in which some were recorded or marked real.")
+    if incidents and (more := sum(len(known[it]) - len(own) for it, own in assigned.items())):
+        warnings.append(f"{more} incidents that were recorded or marked real count too.")
+    scores = score_histories(chosen, known, leeway)
     if store_in:
-        _store(store_in, chosen, scores, assigned, leeway)
+        _store(store_in, chosen, scores, assigned if incidents else None, leeway)
     return scores, [*warnings, *_caveats(chosen, scores)]
 
 
@@ -51,7 +63,7 @@ def _store(
     db: str,
     histories: Sequence[History],
     scores: Sequence[Score],
-    incidents: Mapping[str, Sequence[Incident]],
+    incidents: Mapping[str, Sequence[Incident]] | None,
     leeway: Leeway,
 ) -> None:
     own = {s.monitor: s for s in scores if (s.detector, s.scope) == (SAPMA, "monitor")}
@@ -59,7 +71,7 @@ def _store(
     with Database.open(db, create=False) as database:
         for history in histories:
             slack = leeway.slack.milliseconds + leeway.slack.buckets * history.grid.width
-            result = own[history.monitor], incidents[history.monitor]
+            result = own[history.monitor], incidents[history.monitor] if incidents else None
             store_evaluations(database, [result], slack=slack, now=now)
 
 

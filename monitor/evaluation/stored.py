@@ -1,8 +1,12 @@
 """The histories that a database holds."""
 
+from collections.abc import Iterable
+
 from monitor.evaluation.history import History
+from sinks.evaluations import Feedback
 from sinks.sql.database import Database
 from sinks.sql.evaluations import retained_buckets
+from sinks.sql.feedback import read_feedback
 from sinks.sql.queries import list_alarms, monitor_settings, series_spans, window_spans
 
 
@@ -29,3 +33,8 @@ def stored_histories(db: str, only: str | None = None) -> list[History]:
             for rows in retained_buckets(database, monitor):
                 history.tape.add(rows)
     return histories
+
+
+def stored_feedback(db: str, monitors: Iterable[str]) -> dict[str, Feedback]:
+    with Database.open(db, create=False) as database, database.reading() as connection:
+        return {monitor: read_feedback(connection, monitor) for monitor in monitors}

@@ -3,9 +3,12 @@
 import asyncio
 import gc
 import signal
+from contextlib import ExitStack
 
 from monitor.config.models import Config
 from monitor.service.clock import Clock
+from monitor.service.couriers import delivering
+from monitor.service.vitals import Vitals
 from monitor.service.worker import Worker
 from sinks.sql.database import Database
 from sinks.sql.sole_daemon import sole_daemon
@@ -20,16 +23,19 @@ def run_daemon(config: Config, db: str, exit_at_end: bool) -> None:
 
 
 async def run_workers(config: Config, database: Database, exit_at_end: bool) -> None:
-    stop = asyncio.Event()
+    stop, vitals = asyncio.Event(), Vitals(Clock())
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    workers = (
-        Worker(monitor, config.kafka, database, Clock(), stop, exit_at_end)
-        for monitor in config.monitors
-    )
-    tasks = [asyncio.create_task(worker.run()) for worker in workers]
-    await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
-    stop.set()  # If one has failed, the others commit before its error is raised.
-    for outcome in await asyncio.gather(*tasks, return_exceptions=True):
-        if isinstance(outcome, BaseException):
-            raise outcome
+    workers = [Worker(own, config, database, vitals, stop, exit_at_end) for own in config.monitors]
+    with ExitStack() as stack:
+        if config.http:
+            from monitor.web.server import serving  # It is slow to import.
+
+            stack.enter_context(serving(database, config.http, vitals))
+        stack.enter_context(delivering(config, database, vitals))
+        tasks = [asyncio.create_task(worker.run()) for worker in workers]
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
+        stop.set()  # If one has failed, the others commit before its error is raised.
+        for outcome in await asyncio.gather(*tasks, return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome

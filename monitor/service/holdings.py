@@ -7,6 +7,7 @@ from monitor.config.models import Monitor
 from monitor.service.bookmarks import Extent, Record
 from monitor.service.clock import Clock
 from monitor.service.tenure import Tenure
+from sinks.notify.paging import Route
 from sinks.sql.database import Database
 
 Value = TypeVar("Value")
@@ -15,7 +16,10 @@ Value = TypeVar("Value")
 class Holdings:
     """Hands each tenure what concerns its own partitions."""
 
-    def __init__(self, monitor: Monitor, database: Database, clock: Clock) -> None:
+    def __init__(
+        self, monitor: Monitor, database: Database, clock: Clock, routes: Sequence[Route] = ()
+    ) -> None:
+        self._routes = routes
         self._monitor, self._database, self._clock = monitor, database, clock
         self._tenures: dict[int | None, Tenure] = {}  # by partition; None holds them all
 
@@ -32,7 +36,9 @@ class Holdings:
         """A shard that is already held stays loaded."""
         self.keep_only(partitions)
         for shard in self._shards(partitions) - self._tenures.keys():
-            self._tenures[shard] = Tenure(self._monitor, self._database, self._clock, shard)
+            self._tenures[shard] = Tenure(
+                self._monitor, self._database, self._clock, shard, self._routes
+            )
 
     def keep_only(self, partitions: Collection[int]) -> None:
         kept = self._shards(partitions) & self._tenures.keys()

@@ -148,7 +148,7 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
         """As of the last fetch. Records of a transaction that is still open count too."""
         places = self._consumer.assignment()
         ends = self._numbered({place: self._consumer.highwater(place) for place in places})
-        return {at: max(0, (end or 0) - positions.get(at, 0)) for at, end in ends.items()}
+        return {at: max(0, (ends[at] or 0) - positions[at]) for at in ends.keys() & positions}
 
     def total_lag(self, positions: Mapping[int, int]) -> int:
         return sum(self._lag(positions).values())

@@ -8,26 +8,35 @@ from monitor.config.models import Monitor
 from monitor.engine.engine import Engine
 from monitor.engine.pieces import Pieces
 from monitor.service.bookmarks import Bookmarks, Extent, Record
+from monitor.service.catch_up import CatchUp
 from monitor.service.clock import Clock
 from monitor.service.field_check import FieldCheck
 from monitor.service.idleness import Idleness
 from monitor.service.intake import take_in
 from monitor.service.partitions import Partitions
 from monitor.sources.messages import MessageDecoder
+from sinks.notify.paging import SILENCES_MATTER_FOR, Paging, Route
 from sinks.records import Changes
 from sinks.sql.database import Database
 from sinks.sql.shards import claim
 from sinks.sql.takeover import WHOLE
-from sinks.times import MINUTE
+from sinks.times import MINUTE, SECOND
 
 log = logging.getLogger(__name__)
+
+REPORT_EVERY = 5 * SECOND
 
 
 class Tenure:
     """Every method may block. Call them from one thread at a time."""
 
     def __init__(
-        self, monitor: Monitor, database: Database, clock: Clock, partition: int | None = None
+        self,
+        monitor: Monitor,
+        database: Database,
+        clock: Clock,
+        partition: int | None = None,
+        routes: Sequence[Route] = (),
     ) -> None:
         """Takes over the monitor, or one partition of it, and carries on from its last commit."""
         self._monitor, self._clock, self._names = monitor, clock, Partitions(monitor)
@@ -45,12 +54,18 @@ class Tenure:
         self.partitions: set[int] = set()  # that are being read
         self._field_check = FieldCheck(monitor, clock.monotonic())
         self._closed_until: int | None = None
-        self._prune_at = 0
+        self._routes, self._catch_up = routes, CatchUp(monitor, clock.monotonic())
+        self._prune_at = self._report_at = self.lag = 0
+        self._engine.pause(self._shard.pauses())
 
     @property
     def offsets(self) -> dict[int, int]:
         """By partition: the next offset to read."""
         return self.bookmarks.offsets
+
+    @property
+    def series(self) -> int:
+        return self._engine.series.watched
 
     def _restore(self, pieces: Pieces) -> Changes:
         shard, engine = self._shard, self._engine
@@ -137,6 +152,13 @@ class Tenure:
         for changes in stream:
             self._pending.extend(changes)
 
+    def note_lag(self, lag: int) -> None:
+        """Once before each commit."""
+        self.lag, was_caught_up = lag, self._catch_up.is_caught_up
+        self._catch_up.note(self._pending, lag, self._clock.monotonic())
+        if self._catch_up.is_caught_up and not was_caught_up:
+            self._report_at = 0
+
     def commit(self, even_if_empty: bool = False) -> Changes:
         """If this raises `StoreUnavailable`, call it again before anything else."""
         if self._unanswered is None:
@@ -145,10 +167,23 @@ class Tenure:
                 return Changes()
             self._pending.state |= self._engine.checkpoint() | self.bookmarks.checkpoint()
             self._unanswered, self._pending = self._pending, Changes()
-        self._shard.commit(self._unanswered)
+        self._shard.commit(self._unanswered, self._paging())
         stored, self._unanswered = self._unanswered, None
         self._closed_until = stored.closed_until or self._closed_until
         return stored
+
+    def report(self, is_at_end: bool = False) -> None:
+        """Now and then, right after a commit. `is_at_end` says that nothing more will be read."""
+        if is_at_end or self._clock.monotonic() >= self._report_at:
+            self._catch_up.is_caught_up |= is_at_end
+            self._shard.report(self.lag, self.series, self._paging())
+            self._engine.pause(self._shard.pauses())
+            self._report_at = self._clock.monotonic() + REPORT_EVERY
+
+    def _paging(self) -> Paging:
+        monitor, now, is_caught_up = self._monitor, self._clock.now(), self._catch_up.is_caught_up
+        planned = monitor.silences(now - SILENCES_MATTER_FOR, now) if self._routes else ()
+        return Paging(self._routes, now, is_caught_up, monitor.bucket, monitor.lateness, planned)
 
     def report_shared_series(self) -> None:
         """A topic that is not keyed by series, or has gained partitions, splits some series."""

@@ -16,15 +16,15 @@ from aiokafka.errors import (
     TopicAuthorizationFailedError,
 )
 
-from monitor.config.kafka import Kafka
-from monitor.config.models import Monitor
+from monitor.config.models import Config, Monitor
 from monitor.errors import InputError, Unavailable
 from monitor.service.bookmarks import Record
-from monitor.service.clock import Clock
 from monitor.service.holdings import Holdings
 from monitor.service.narrator import Narrator
 from monitor.service.reader import MissingTopic, Offsets, Reader
+from monitor.service.vitals import Vitals
 from sinks.errors import Fenced, StoreUnavailable
+from sinks.notify.paging import Route
 from sinks.sql.database import Database
 from sinks.times import SECOND
 
@@ -43,16 +43,22 @@ class Worker:
     def __init__(
         self,
         monitor: Monitor,
-        kafka: Kafka,
+        config: Config,
         database: Database,
-        clock: Clock,
+        vitals: Vitals,
         stop: asyncio.Event,
         exit_at_end: bool,
     ) -> None:
-        self._monitor, self._kafka = monitor, kafka
+        self._monitor, self._kafka = monitor, config.kafka
+        clock, self._pulse = vitals.clock, vitals.pulse(monitor.name)
         self._clock, self._stop, self._exit_at_end = clock, stop, exit_at_end
         self._narrator = Narrator(monitor.name, clock)
-        self._holdings = Holdings(monitor, database, clock)
+        routes = [
+            Route(name, own.kinds, own.min_score)
+            for name, own in config.routes.items()
+            if own.takes(monitor.name)
+        ]
+        self._holdings = Holdings(monitor, database, clock, routes)
         self._ends: Offsets = {}  # where `exit_at_end` stops
         self._commit_at = self._review_at = 0
 
@@ -116,7 +122,7 @@ class Worker:
                 await self._pause(1)
             if self._clock.monotonic() >= self._commit_at:
                 await self._commit(reader)
-        await self._commit(reader)
+        await self._commit(reader, is_at_end=finished)
 
     async def _step(self, reader: Reader) -> bool:
         """True once `exit_at_end` has nothing more to read."""
@@ -126,6 +132,8 @@ class Worker:
         if reader.needs_seek or not reader.partitions:
             if await reader.poll(()):  # It keeps the membership alive. Any records come again.
                 reader.needs_seek = True
+            if reader.is_standing_by:  # The worker that reads the topic speaks for Kafka.
+                self._pulse.heard_from_kafka()
             return False
         offsets = held.offsets
         unread = {at for at in offsets if offsets[at] < self._ends.get(at, inf)}
@@ -133,6 +141,7 @@ class Worker:
             await asyncio.to_thread(held.stop_waiting_for, await reader.read_to_end(offsets))
             return True
         if fetched := await reader.poll(held.worth_reading(unread)):
+            self._pulse.has_work()
             await asyncio.to_thread(held.read, self._before_ends(fetched))
         if self._clock.monotonic() >= self._review_at and not reader.needs_seek:
             await self._review(reader)
@@ -157,6 +166,7 @@ class Worker:
             self._ends = {at: extent.end for at, extent in extents.items()} | self._ends
         lag = sum(extents[at].end - offset for at, offset in held.offsets.items())
         self._narrator.started(len(extents), lag)
+        self._pulse.is_ready = True
 
     async def _stand_by(self, reader: Reader) -> None:
         name, rebalances = self._monitor.name, reader.rebalances
@@ -167,7 +177,7 @@ class Worker:
             log.info("%s: standing by for the worker that runs it.", name)
         if reader.rebalances == rebalances:
             self._holdings.keep_only(())
-            reader.needs_seek = False
+            reader.needs_seek, self._pulse.is_ready = False, True
 
     async def _review(self, reader: Reader) -> None:
         asked_at = self._clock.monotonic()
@@ -177,22 +187,31 @@ class Worker:
             reached = {at: min(n, self._ends.get(at, n)) for at, n in positions.items()}
             may_tick = not self._exit_at_end
             await asyncio.to_thread(self._holdings.review, reached, at_end, may_tick, asked_at)
+        self._pulse.heard_from_kafka()
         self._review_at = self._clock.monotonic() + REVIEW_EVERY
 
-    async def _commit(self, reader: Reader, even_if_empty: bool = False) -> None:
+    async def _commit(
+        self, reader: Reader, even_if_empty: bool = False, is_at_end: bool = False
+    ) -> None:
         held, has_moved = self._holdings, False
         for tenure in held.tenures:
             try:
+                began = self._clock.monotonic()
+                tenure.note_lag(reader.total_lag(tenure.offsets))
                 stored = await self._stored(partial(tenure.commit, even_if_empty))
+                self._pulse.committed(stored, self._clock.monotonic() - began)
                 self._narrator.committed(stored, reader.total_lag(held.offsets))
                 has_moved |= bool(stored.offsets)
                 if stored.buckets or stored.windows:
                     await self._stored(tenure.report_shared_series)
+                await self._stored(partial(tenure.report, is_at_end))
                 await self._stored(tenure.prune)
             except Fenced:
                 held.give_up(tenure)
                 if reader.partitions and not reader.needs_seek:
                     raise  # Otherwise the group is already deciding whose it is.
+        series = [tenure.series for tenure in held.tenures]
+        self._pulse.stands(sum(own.lag for own in held.tenures), series, self._monitor.max_series)
         if has_moved and reader.partitions and not reader.needs_seek:
             await reader.publish(held.offsets)
         self._commit_at = self._clock.monotonic() + COMMIT_EVERY

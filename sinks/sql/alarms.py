@@ -21,8 +21,8 @@ def next_revision(connection: Connection) -> int:
 
 def write_alarms(
     connection: Connection, shard_id: int, changed: Collection[Alarm], revision: int
-) -> None:
-    """An alarm whose series is split between partitions belongs to the shard that came first."""
+) -> list[Alarm]:
+    """Gives those written. One whose series is split between shards belongs to the first."""
     stamp = {"shard_id": shard_id, "revision": revision}
     rows = [{name: getattr(alarm, name) for name in _ALARM_FIELDS} | stamp for alarm in changed]
     new = insert(connection, alarms)
@@ -32,33 +32,38 @@ def write_alarms(
         where=alarms.c.shard_id == new.excluded.shard_id,
     )
     written = set(connection.scalars(replacing.returning(alarms.c.id), rows))
-    if not (changed := [alarm for alarm in changed if alarm.id in written]):
-        return
+    if not (own := [alarm for alarm in changed if alarm.id in written]):
+        return []
     connection.execute(
         delete(signals).where(signals.c.alarm_id == bindparam("id")),
-        [{"id": alarm.id} for alarm in changed],
+        [{"id": alarm.id} for alarm in own],
     )
     evidence = [
         asdict(signal) | {"alarm_id": alarm.id, "ordinal": ordinal}
-        for alarm in changed
+        for alarm in own
         for ordinal, signal in enumerate(alarm.signals)
     ]
     if evidence:
         connection.execute(signals.insert(), evidence)
+    return own
 
 
 def read_alarms(
-    connection: Connection, *conditions: ColumnElement[bool], limit: int | None = None
+    connection: Connection,
+    *conditions: ColumnElement[bool],
+    limit: int | None = None,
+    with_signals: bool = True,
 ) -> list[Alarm]:
     """In tie-break order."""
     chosen = select(*(alarms.c[name] for name in _ALARM_FIELDS)).where(*conditions)
     chosen = chosen.order_by(*TIE_BREAK).limit(limit)
     evidence = defaultdict(list)
-    for alarm_id, *fields in connection.execute(
+    theirs = (
         select(signals.c.alarm_id, *(signals.c[name] for name in Signal.__struct_fields__))
         .where(signals.c.alarm_id.in_(chosen.with_only_columns(alarms.c.id)))
         .order_by(*signals.primary_key)
-    ):
+    )
+    for alarm_id, *fields in connection.execute(theirs) if with_signals else ():
         evidence[alarm_id].append(Signal(*fields))
     return [
         Alarm(**row._asdict(), signals=tuple(evidence[row.id]))

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Connection, delete, select, tuple_
+from sqlalchemy import Connection, case, delete, select, tuple_
 
-from sinks.records import BucketRows, WindowRow
+from sinks.records import BucketRows, Verdict, WindowRow
 from sinks.sql.names import Names
 from sinks.sql.statements import insert, load
 from sinks.sql.tables import bucket_starts, bucket_values, metric_names, series_names
@@ -79,7 +79,9 @@ class BucketLog:
     def read(self, connection: Connection, since: int | None, size: int) -> list[BucketRows]:
         """The first `size` rows from `since` on, and the rest of the last bucket among them."""
         column = bucket_values.c
-        query = select(*(column[name] for name in _OBSERVED))
+        # What was paused must stay unlearned.
+        value = case((column.verdict == int(Verdict.PAUSED), None), else_=column.value)
+        query = select(*(value if name == "value" else column[name] for name in _OBSERVED))
         query = query.where(column.shard_id == self._shard_id).order_by(*bucket_values.primary_key)
         if since is not None:
             query = query.where(column.start_ms >= since)

@@ -27,23 +27,26 @@ def retained_buckets(database: Database, monitor: str) -> Iterator[BucketRows]:
 
 def store_evaluations(
     database: Database,
-    results: Iterable[tuple[Evaluation, Sequence[Incident]]],
+    results: Iterable[tuple[Evaluation, Sequence[Incident] | None]],
     *,
     slack: int,
     now: int,
 ) -> None:
-    """Each evaluation is a new row. Its incidents replace those that the monitor had."""
+    """Each evaluation is a new row. Its incidents replace those from an earlier file."""
     with database.writing() as connection:
         for evaluation, known in results:
             figures = {name: getattr(evaluation, name) for name in Evaluation.__struct_fields__}
             connection.execute(
                 evaluations.insert(),
-                figures | {"evaluated_at": now, "slack_seconds": slack / SECOND},
+                figures
+                | {"evaluated_at": now, "slack_seconds": slack / SECOND, "source": "evaluate"},
             )
-            connection.execute(delete(incidents).where(incidents.c.monitor == evaluation.monitor))
+            earlier = incidents.c.monitor == evaluation.monitor, incidents.c.source == "file"
+            if known is not None:
+                connection.execute(delete(incidents).where(*earlier))
             if known:
                 connection.execute(
-                    incidents.insert().values(monitor=evaluation.monitor),
+                    incidents.insert().values(monitor=evaluation.monitor, source="file"),
                     [
                         {"series": s, "started_at": start, "ended_at": end}
                         for s, start, end in known

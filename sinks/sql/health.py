@@ -1,28 +1,81 @@
-"""What a worker last said of each shard, for a page that is served from SQL alone."""
+"""How each monitor is doing, for a page that is served from SQL alone."""
+
+from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import func, select
+from sqlalchemy import Connection, func, select
 
+from sinks.records import OUTCOMES, Reject
+from sinks.sql import tables
 from sinks.sql.database import Database
-from sinks.sql.tables import shard_health, shards
+
+_SAMPLES = 5  # of each outcome
+_JUDGED = ("incidents", "caught", "false_alarms")
 
 
-class MonitorHealth(Struct, frozen=True):
-    seen_at: int  # when its least recently heard shard last reported
-    lag: int  # records not yet read
-    series: int
-    fullest_shard: int  # the series of one shard, which is what `max_series` limits
+class Health(Struct, frozen=True, kw_only=True):
+    """What only a daemon reports is None for a replay."""
+
+    monitor: str
+    written_by: str
+    latest_bucket_end: int | None
+    seen_at: int | None  # when its least recently heard shard last reported
+    lag: int | None  # records not yet read
+    series: int | None
+    fullest_shard: int | None  # the series of one shard, which is what `max_series` limits
+    max_series: int
+    totals: dict[str, int]
+    rejects: list[Reject]
+    queued_notifications: int
+    notification_error: str | None
+    feedback: dict[str, int] | None
 
 
-def monitor_health(database: Database) -> dict[str, MonitorHealth]:
-    """For each monitor that a daemon has run."""
-    health = shard_health.c
-    query = (
-        select(shards.c.monitor, func.min(health.seen_at), func.sum(health.lag))
-        .add_columns(func.sum(health.series), func.max(health.series))
-        .where(shards.c.id == health.shard_id)
-        .group_by(shards.c.monitor)
-    )
+def monitor_health(database: Database) -> list[Health]:
+    monitor, config = tables.monitors.c, tables.configs.c
+    stored = select(monitor.name, monitor.written_by, config.settings)
+    stored = stored.where(monitor.config_hash == config.hash).order_by(monitor.name)
     with database.reading() as connection:
-        rows = connection.execute(query)
-        return {monitor: MonitorHealth(*map(int, figures)) for monitor, *figures in rows}
+        return [_health(connection, *row) for row in connection.execute(stored).all()]
+
+
+def _health(connection: Connection, name: str, written_by: str, settings: dict[str, Any]) -> Health:
+    shard, health, total = tables.shards.c, tables.shard_health.c, tables.totals.c
+    queue, judged = tables.outbox.c, tables.evaluations.c
+    homes = select(shard.id).where(shard.monitor == name)
+    figures = func.sum(health.lag), func.sum(health.series), func.max(health.series)
+    reported = select(func.min(health.seen_at), *figures).where(health.shard_id.in_(homes))
+    seen_at, *counts = connection.execute(reported).one()
+    lag, series, fullest = (None if count is None else int(count) for count in counts)
+    sums = select(total.outcome, func.sum(total.events)).where(total.shard_id.in_(homes))
+    totals = {outcome: int(n) for outcome, n in connection.execute(sums.group_by(total.outcome))}
+    waiting = select(func.count(), func.max(queue.error)).where(queue.monitor == name)
+    queued, error = connection.execute(waiting.where(queue.state == "pending")).one()
+    feedback = select(*(judged[it] for it in _JUDGED)).where(judged.source == "feedback")
+    marked = connection.execute(feedback.where(judged.monitor == name)).first()
+    closed = select(func.max(shard.closed_until)).where(shard.monitor == name)
+    return Health(
+        monitor=name,
+        written_by=written_by,
+        latest_bucket_end=connection.scalar(closed),
+        seen_at=seen_at,
+        lag=lag,
+        series=series,
+        fullest_shard=fullest,
+        max_series=settings.get("max_series", 0),
+        totals=dict.fromkeys(OUTCOMES, 0) | totals,
+        rejects=_samples(connection, name),
+        queued_notifications=queued,
+        notification_error=error,
+        feedback=marked._asdict() if marked else None,
+    )
+
+
+def _samples(connection: Connection, monitor: str) -> list[Reject]:
+    """The newest of each outcome, so that a flood of one does not hide the others."""
+    reject, found = tables.rejects.c, dict[str, list[Reject]]()
+    newest = select(reject.position, reject.reason, reject.payload).order_by(reject.id.desc())
+    for row in connection.execute(newest.where(reject.monitor == monitor)):
+        outcome = row.reason.partition(":")[0]
+        found.setdefault(outcome if outcome in OUTCOMES else "invalid", []).append(Reject(*row))
+    return [sample for own in found.values() for sample in own[:_SAMPLES]]

@@ -10,10 +10,9 @@ from typing import Any
 from sqlalchemy import Connection, Row, Table, delete, func, select, update
 
 from sinks.sql.columns import storable
+from sinks.sql.statements import in_parts
 from sinks.sql.tables import metric_names, series_names
 from sinks.times import DAY
-
-_AT_ONCE = 5000  # values in one statement
 
 
 class Names:
@@ -43,7 +42,7 @@ class Names:
 
     def names(self, connection: Connection, ids: list[int]) -> list[str]:
         by_id: dict[int, str] = {}
-        for some in _in_parts(ids):
+        for some in in_parts(ids):
             rows = connection.execute(self._table.select().where(self._own, self._among(some)))
             by_id |= {row.id: row.name for row in rows}
         return [by_id[number] for number in ids]
@@ -51,7 +50,7 @@ class Names:
     def _renew(self, connection: Connection, starts: dict[str, int], until: int) -> None:
         table, stored = self._table, {name: storable(name) for name in starts}
         known = list(self._find(connection, list(stored.values())))
-        for some in _in_parts([row.id for row in known if row.until_ms < until]):
+        for some in in_parts([row.id for row in known if row.until_ms < until]):
             renewed = update(table).where(self._own, self._among(some))
             connection.execute(renewed.values(until_ms=until))
         ids, new = {row.name: row.id for row in known}, []
@@ -64,16 +63,12 @@ class Names:
             connection.execute(table.insert().values(shard_id=self._shard_id, until_ms=until), new)
 
     def _find(self, connection: Connection, names: list[str]) -> Iterator[Row[Any]]:
-        for some in _in_parts(names):  # Given the shard too, SQLite would scan all its names.
+        for some in in_parts(names):  # Given the shard too, SQLite would scan all its names.
             rows = connection.execute(self._table.select().where(self._table.c.name.in_(some)))
             yield from (row for row in rows if row.shard_id == self._shard_id)
 
     def _among(self, ids: Sequence[int]) -> Any:
         return self._table.c.id.in_(ids)
-
-
-def _in_parts(values: list[Any]) -> Iterator[list[Any]]:
-    return (values[at : at + _AT_ONCE] for at in range(0, len(values), _AT_ONCE))
 
 
 def prune(connection: Connection, shard_id: int, before: int, step: int) -> bool:

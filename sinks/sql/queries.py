@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 from sqlalchemy import ColumnElement, Double, and_, case, cast, func, or_, select
 
-from sinks.errors import StoreError
+from sinks.errors import NotStored, StoreError
 from sinks.meanings import WATCHES
 from sinks.records import Alarm, Verdict, WindowRow
 from sinks.sql import tables
@@ -66,7 +66,7 @@ def find_alarm(database: Database, prefix: str) -> Alarm:
     with database.reading() as connection:
         found = read_alarms(connection, ids >= prefix, ids < prefix + "\U0010ffff", limit=5)
     if not found:
-        raise StoreError(f'{database.name} has no alarm "{prefix}". `sapma alarms` lists the ids.')
+        raise NotStored(f'The database has no alarm "{prefix}". `sapma alarms` lists the ids.')
     if len(found) > 1:
         some = ", ".join(alarm.id for alarm in found)
         raise StoreError(f'Several ids start with "{prefix}", such as {some}. Give more of it.')

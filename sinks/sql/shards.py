@@ -6,17 +6,21 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, delete, exists, func, select, update
 
 from sinks.errors import Fenced
+from sinks.notify.paging import Paging
 from sinks.records import Alarm, BucketRows, Changes
-from sinks.sql import bucket_log, names, tables, takeover, window_log
+from sinks.silences import Silence
+from sinks.sql import bucket_log, names, outbox, tables, takeover, window_log
 from sinks.sql.alarms import next_revision, read_alarms, write_alarms
 from sinks.sql.bucket_log import BucketLog
 from sinks.sql.database import Database
 from sinks.sql.intake import write_intake
 from sinks.sql.monitors import register, take_shard
+from sinks.sql.silences import read_silences
 from sinks.sql.statements import upsert
 
 READ_ROWS = 100_000
 PRUNE_ROWS = 20_000
+_NOBODY = Paging()
 
 
 class Shard:
@@ -63,7 +67,7 @@ class Shard:
             since = max(int(rows.starts[-1]) for rows in chunk) + 1
             yield chunk
 
-    def commit(self, changes: Changes) -> None:
+    def commit(self, changes: Changes, paging: Paging = _NOBODY) -> None:
         """Write all of `changes` or nothing.
 
         After `StoreUnavailable`, call again with exactly the same changes: the first attempt may
@@ -80,10 +84,26 @@ class Shard:
                 write_intake(connection, self.monitor, self._id, changes)
                 self._write_position(connection, changes)
                 if changed := changes.alarms.values():  # Last, as all shards wait for a revision.
-                    write_alarms(connection, self._id, changed, next_revision(connection))
+                    written = write_alarms(connection, self._id, changed, next_revision(connection))
+                    outbox.enqueue(connection, written, paging)
         self._log = log
         self._commits += 1
         self.offsets.update(changes.offsets)
+
+    def report(self, lag: int, series: int, paging: Paging) -> None:
+        """Right after a commit: stores its health, and queues the open alarms not yet told of."""
+        health = {"shard_id": self._id, "seen_at": paging.now, "lag": lag, "series": series}
+        with self._database.writing() as connection:
+            self._lock(connection)
+            upsert(connection, tables.shard_health, [health])
+            outbox.enqueue_untold(connection, self._id, paging)
+
+    def pauses(self) -> list[Silence]:
+        """The stored silences that may keep its open buckets from the detectors."""
+        closed = select(tables.shards.c.closed_until).where(tables.shards.c.id == self._id)
+        with self._database.reading() as connection:
+            silences = read_silences(connection, connection.scalar(closed) or 0)
+        return [it for it in silences if it.pause_learning and it.monitor in (None, self.monitor)]
 
     def prune(self, before: int) -> bool:
         """Delete some of the buckets, windows and rejects before `before`. True if more remain."""

@@ -1,10 +1,17 @@
 """Writes that SQLite and PostgreSQL spell differently."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import Connection, Table
 from sqlalchemy.dialects import postgresql, sqlite
+
+_AT_ONCE = 5000
+
+
+def in_parts(values: list[Any]) -> Iterator[list[Any]]:
+    """As many as one statement can hold."""
+    return (values[at : at + _AT_ONCE] for at in range(0, len(values), _AT_ONCE))
 
 
 def insert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:

@@ -159,6 +159,9 @@ alarms = Table(
     *_optional(Measurement, "observed", "expected"),
     Index("alarms_by_revision", "revision"),
     Index("alarms_by_end", "ended_at", "shard_id"),
+    Index("alarms_by_monitor", "monitor", "ended_at"),
+    Index("alarms_by_kind", "kind", "ended_at"),
+    Index("alarms_by_series", "series", postgresql_using="hash"),
 )
 TIE_BREAK = (
     alarms.c.score.desc(),
@@ -191,18 +194,50 @@ silences = Table(
     Index("silences_by_end", "ends_at"),
 )
 
+announcements = Table(
+    "announcements",
+    metadata,
+    _key("alarm_id", Bytewise),
+    _key("route", AnyText),
+    *_required(Double, "score"),
+    *_required(Integer, "escalations"),
+    *_optional(AnyText, "group"),
+    Index("announcements_by_group", "group"),
+)
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("id", RowNumber, primary_key=True),
+    *_required(AnyText, "route", "monitor", "kind", "transition", "key", "state"),
+    *_required(Bytewise, "alarm_id"),
+    *_required(Boolean, "is_sealed"),
+    *_required(Integer, "attempts"),
+    *_required(Moment, "queued_at", "due_at"),
+    *_optional(AnyText, "error"),
+    Index("outbox_in_order", "state", "route", "monitor", "id"),
+    Index("outbox_by_key", "key"),
+    Index("outbox_by_alarm", "alarm_id"),
+)
+marks = Table(
+    "marks",
+    metadata,
+    _key("alarm_id", Bytewise),
+    *_required(AnyText, "mark", "monitor", "series", "kind"),
+    *_required(Moment, "started_at", "raised_at", "marked_at"),
+)
 incidents = Table(
     "incidents",
     metadata,
     Column("id", RowNumber, primary_key=True),
-    *_required(AnyText, "monitor", "series"),
+    *_required(AnyText, "monitor", "series", "source"),
     *_required(Moment, "started_at", "ended_at"),
+    *_optional(Bytewise, "alarm_id"),
 )
 evaluations = Table(
     "evaluations",
     metadata,
     Column("id", RowNumber, primary_key=True),
-    *_required(AnyText, "monitor"),
+    *_required(AnyText, "monitor", "source"),
     *_required(Moment, "evaluated_at"),
     *_required(Double, "slack_seconds"),
     *_required(Integer, "incidents", "caught", "false_alarms"),

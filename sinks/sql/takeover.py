@@ -6,7 +6,7 @@ from sqlalchemy import Connection, Select, delete, select, text, update
 
 from sinks.sql import engines
 from sinks.sql.statements import upsert
-from sinks.sql.tables import alarms, offsets, shards, state
+from sinks.sql.tables import alarms, offsets, shard_health, shards, state
 
 WHOLE = 0  # the number of a shard that is a whole monitor; a partition's is its own plus 1
 _HEAD = "engine"  # the piece of state that says what was watched, and until when
@@ -65,6 +65,7 @@ def inherit(connection: Connection, monitor: str, number: int, shard_id: int) ->
     connection.execute(
         update(shards).where(shards.c.id.in_(others)).values(epoch=shards.c.epoch + 1)
     )
+    connection.execute(delete(shard_health).where(shard_health.c.shard_id.in_(others)))
     taken = delete(offsets).where(offsets.c.shard_id.in_(others))
     if number != WHOLE:
         taken = taken.where(offsets.c.partition == number - 1)

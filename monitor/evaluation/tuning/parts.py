@@ -39,10 +39,10 @@ class Part:
         self._series_buckets = int(np.diff(np.searchsorted(buckets, lives), axis=0).sum())
 
     def tally(self, alarms: Sequence[Raised]) -> Tally:
-        spans = [(raised, self.end if ended is None else ended) for raised, ended in alarms]
+        spans = [(raised, self.end if ended is None else ended) for raised, ended, _ in alarms]
         open_for = np.diff(np.searchsorted(self._starts, np.reshape(spans, (-1, 2))))
         return Tally(
-            self._silences + sum(self.start < raised <= self.end for raised, _ in alarms),
+            self._silences + sum(self.start < raised <= self.end for raised, *_ in alarms),
             int((open_for // self._long).sum()),
             min(float(open_for.sum()) / max(self._series_buckets, 1), 1.0),
         )

@@ -51,6 +51,7 @@ class Raised(NamedTuple):
 
     raised_at: int
     ended_at: int | None
+    series: str
 
 
 def score(recording: Recording) -> dict[str, Scored]:
@@ -64,4 +65,4 @@ def trial(recording: Recording, scored: Mapping[str, Scored], sensitivity: float
     alarms = watch.follow(recording.rows, scored)
     for series, bucket in recording.forgotten.items():
         alarms += watch.forget(series, bucket)
-    return [*{alarm.id: Raised(alarm.raised_at, alarm.ended_at) for alarm in alarms}.values()]
+    return [*{it.id: Raised(it.raised_at, it.ended_at, it.series) for it in alarms}.values()]

@@ -5,6 +5,7 @@ from functools import cache, partial
 from typing import Any
 
 from monitor.evaluation.tuning.budget import Budget
+from monitor.evaluation.tuning.feedback import Agreement, agreement, quieter, within
 from monitor.evaluation.tuning.injection import catches, least_sizes, probes
 from monitor.evaluation.tuning.parts import Part, Tally, split
 from monitor.evaluation.tuning.poisson import poisson_interval
@@ -12,6 +13,7 @@ from monitor.evaluation.tuning.recording import Recording
 from monitor.evaluation.tuning.search import DEAF, LADDER, Choice, choose
 from monitor.evaluation.tuning.trial import score, trial
 from monitor.service.pool import ALONE, Pool
+from sinks.evaluations import Feedback
 from sinks.times import DAY, WEEK, format_time
 from sinks.tunings import Catch, Tuning, days
 
@@ -20,7 +22,11 @@ _ENOUGH_ALARMS = 3
 
 
 def tune(
-    recording: Recording, budget: Budget, on_progress: Callable[[float], None], pool: Pool = ALONE
+    recording: Recording,
+    budget: Budget,
+    on_progress: Callable[[float], None],
+    pool: Pool = ALONE,
+    feedback: Feedback | None = None,
 ) -> Tuning:
     monitor, scored = recording.monitor, score(recording)
     blank = partial(
@@ -41,8 +47,16 @@ def tune(
 
     allowed = budget.over(fit.span)
     choice = choose(tally, allowed)
-    ungoverned = fit.tally(alarms_at(DEAF)).alarms
     figures: dict[str, Any] = {}
+    if choice.sensitivity and any(said := within(feedback or Feedback(), recording)):
+
+        def agreement_at(sensitivity: float) -> Agreement:
+            return agreement(said, alarms_at(sensitivity), monitor.bucket)
+
+        if (lower := quieter(choice.sensitivity, agreement_at)) < choice.sensitivity:
+            choice = Choice(lower, "feedback")
+        figures["feedback"] = agreement_at(lower)._asdict()
+    ungoverned = fit.tally(alarms_at(DEAF)).alarms
     for prefix, sensitivity in {"": choice.sensitivity, "current_": monitor.sensitivity}.items():
         if sensitivity:
             found = _figures(
@@ -115,5 +129,6 @@ _LIMITS = {
     "top": "The budget is met even at the top of the range.",
     "bottom": f"Even a sensitivity of {LADDER[0]} is over budget, or keeps alarms open for long. "
     'Raise the budget, or set "min_change" or "min_duration".',
+    "feedback": "The budget allows more, but that would only raise alarms that were marked false.",
     "open_time": "A higher sensitivity would keep alarms open for long, which is not quiet.",
 }

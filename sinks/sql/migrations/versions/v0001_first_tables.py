@@ -101,7 +101,7 @@ select shards.monitor, s.name as series, m.name as metric, t.bucket_start,
         when 0 then 'not_covered' when 1 then 'warming_up' when 2 then 'under_threshold'
         when 3 then 'direction' when 4 then 'min_change' when 5 then 'habit' when 6 then 'newcomer'
         when 7 then 'unconfirmed' when 8 then 'min_duration' when 9 then 'alarm'
-        when 10 then 'combined'
+        when 10 then 'combined' when 11 then 'paused'
     end as verdict
 from shards
 join series_names s on s.shard_id = shards.id
@@ -131,6 +131,9 @@ create table shard_alarms (
 );
 create index alarms_by_revision on shard_alarms (revision);
 create index alarms_by_end on shard_alarms (ended_at, shard_id);
+create index alarms_by_monitor on shard_alarms (monitor, ended_at);
+create index alarms_by_kind on shard_alarms (kind, ended_at);
+create index alarms_by_series on shard_alarms {any_length} (series);
 create index alarms_by_tie_break
 on shard_alarms (score desc, secondary_score desc, evidence_count desc, id);
 create view alarms as
@@ -152,15 +155,41 @@ create table silences (
 );
 create index silences_by_end on silences (ends_at);
 
+create table announcements (
+    alarm_id {bytewise} not null, route text not null, score {real} not null,
+    escalations integer not null, "group" text,
+    primary key (alarm_id, route)
+);
+create index announcements_by_group on announcements ("group");
+create table outbox (
+    id {serial} not null primary key, route text not null, monitor text not null,
+    kind text not null, alarm_id {bytewise} not null, transition text not null, key text not null,
+    state text not null, is_sealed boolean not null, attempts integer not null,
+    queued_at {moment} not null, due_at {moment} not null, error text
+);
+create index outbox_in_order on outbox (state, route, monitor, id);
+create index outbox_by_key on outbox (key);
+create index outbox_by_alarm on outbox (alarm_id);
+create view notifications as
+select route, monitor, alarm_id, transition, key, state, attempts, queued_at,
+    case when state = 'sent' then due_at end as sent_at, error
+from outbox;
+
+create table marks (
+    alarm_id {bytewise} not null primary key, mark text not null, monitor text not null,
+    series text not null, kind text not null, started_at {moment} not null,
+    raised_at {moment} not null, marked_at {moment} not null
+);
 create table incidents (
     id {serial} not null primary key, monitor text not null, series text not null,
-    started_at {moment} not null, ended_at {moment} not null
+    started_at {moment} not null, ended_at {moment} not null, source text not null,
+    alarm_id {bytewise}
 );
 create table evaluations (
     id {serial} not null primary key, monitor text not null, evaluated_at {moment} not null,
     slack_seconds {real} not null, incidents integer not null, caught integer not null,
     false_alarms integer not null, precision {real}, recall {real}, f1 {real},
-    median_delay_seconds {real}, false_alarms_per_series_day {real}
+    median_delay_seconds {real}, false_alarms_per_series_day {real}, source text not null
 )
 """
 

@@ -1,0 +1,139 @@
+"""`sapma mark`, `sapma incident` and `sapma silence`"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from monitor.cli.options import DEFAULT_DB, DbOption, Format, FormatOption, MonitorOption
+from monitor.cli.stderr import say
+from monitor.errors import InputError
+from monitor.service.clock import Clock
+
+if TYPE_CHECKING:
+    from monitor.on_call import OnCall
+    from sinks.sql.database import Database
+
+incident = typer.Typer(help="Record an incident that Sapma missed.", no_args_is_help=True)
+silence = typer.Typer(help="Stop notifications for a while.", no_args_is_help=True)
+
+_WHEN = 'ISO 8601, in UTC unless it has an offset; or "2h" ago.'
+IdArgument = Annotated[int, typer.Argument(metavar="ID", min=0, max=2**62, help="From `list`.")]
+
+
+@contextmanager
+def _opened(db: str | None) -> Iterator[tuple["OnCall", "Database"]]:
+    from monitor.on_call import OnCall
+    from sinks.sql.database import Database
+
+    with Database.open(db or DEFAULT_DB, create=False) as database:
+        yield OnCall(database, Clock().now()), database
+
+
+def _print(kind: Any, records: Sequence[Any], format: Format) -> None:
+    from sinks.terminal import print_structs
+
+    print_structs(kind, records, format)
+
+
+def mark(
+    alarm_id: Annotated[str, typer.Argument(metavar="ALARM_ID", help="Its start is enough.")],
+    verdict: Annotated[
+        Literal["real", "false", "none"], typer.Argument(help='"none" takes a mark back.')
+    ],
+    db: DbOption = DEFAULT_DB,
+) -> None:
+    """Say whether an alarm was real or false, for `evaluations` and `sapma tune`."""
+    with _opened(db) as (on_call, _):
+        say(f"Marked {on_call.mark(alarm_id, verdict).id} as {verdict}.")
+
+
+@incident.command("add")
+def add_incident(
+    series: Annotated[str, typer.Option(metavar="NAME", help="Such as region=eu.")],
+    start: Annotated[str, typer.Option(metavar="WHEN", help=_WHEN)],
+    end: Annotated[str | None, typer.Option(metavar="WHEN", help="By default its start.")] = None,
+    monitor: MonitorOption = None,
+    db: DbOption = DEFAULT_DB,
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """Record an incident."""
+    with _opened(db) as (on_call, _):
+        added = on_call.record_incident(monitor, series, start, end)
+    _print(type(added), [added], format)
+
+
+@incident.command("list")
+def list_incidents(
+    monitor: MonitorOption = None, db: DbOption = DEFAULT_DB, format: FormatOption = Format.TABLE
+) -> None:
+    """List the known incidents, the newest first."""
+    from sinks.evaluations import KnownIncident
+    from sinks.sql import feedback
+
+    with _opened(db) as (_, database):
+        _print(KnownIncident, feedback.list_incidents(database, monitor), format)
+
+
+@incident.command("remove")
+def remove_incident(incident_id: IdArgument, db: DbOption = DEFAULT_DB) -> None:
+    """Take a recorded incident back."""
+    with _opened(db) as (on_call, _):
+        on_call.remove_incident(incident_id)
+    say(f"Removed incident {incident_id}.")
+
+
+@silence.command("add")
+def add_silence(
+    duration: Annotated[str, typer.Option("--for", metavar="DURATION", help="Such as 2h.")],
+    monitor: MonitorOption = None,
+    series: Annotated[str | None, typer.Option(metavar="NAME", help="Only this series.")] = None,
+    key: Annotated[
+        list[str] | None, typer.Option(metavar="FIELD=VALUE", help="Only series with this.")
+    ] = None,
+    kind: Annotated[str | None, typer.Option("--kind", help="Only this kind of alarm.")] = None,
+    start: Annotated[
+        str | None, typer.Option(metavar="TIME", help="ISO 8601. By default now.")
+    ] = None,
+    pause_learning: Annotated[
+        bool, typer.Option("--pause-learning", help="Neither judge nor learn from metrics.")
+    ] = False,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Shown on the page.")] = "",
+    db: DbOption = DEFAULT_DB,
+    format: FormatOption = Format.TABLE,
+) -> None:
+    """Add a silence. Its alarms are still stored."""
+    from monitor.on_call import read_key
+    from sinks.silences import Silence
+
+    if "" in (monitor, series, kind):  # An unset variable must not silence everything.
+        raise InputError("--monitor, --series or --kind is empty. Give it, or leave it out.")
+    scope = Silence(
+        monitor=monitor,
+        series=series,
+        key=read_key(key or ()),
+        kind=kind,
+        pause_learning=pause_learning,
+        reason=reason,
+    )
+    with _opened(db) as (on_call, _):
+        _print(Silence, [on_call.silence(scope, duration, start)], format)
+
+
+@silence.command("list")
+def list_silences(db: DbOption = DEFAULT_DB, format: FormatOption = Format.TABLE) -> None:
+    """List the silences that have yet to end."""
+    from sinks.silences import Silence
+    from sinks.sql.silences import read_silences
+
+    with _opened(db) as (_, database), database.reading() as connection:
+        _print(Silence, read_silences(connection, Clock().now()), format)
+
+
+@silence.command("end")
+def end_silence(silence_id: IdArgument, db: DbOption = DEFAULT_DB) -> None:
+    """End a silence now."""
+    with _opened(db) as (on_call, _):
+        on_call.end_silence(silence_id)
+    say(f"Ended silence {silence_id}.")

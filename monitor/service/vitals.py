@@ -1,0 +1,101 @@
+"""What the daemon says of itself: Prometheus metrics, health and readiness."""
+
+from collections import Counter
+
+import prometheus_client as prometheus
+
+from monitor.service.clock import Clock
+from sinks.records import OUTCOMES, Changes
+from sinks.times import MINUTE, SECOND
+
+STALLED_AFTER = 2 * MINUTE
+_COMMIT_SECONDS = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
+
+
+class Vitals:
+    """Every label's values come from the config, never from events."""
+
+    def __init__(self, clock: Clock) -> None:
+        self.clock, self.registry = clock, prometheus.CollectorRegistry()
+        self.monitors: dict[str, Pulse] = {}
+        prometheus.ProcessCollector(registry=self.registry)
+        own = {"namespace": "sapma", "registry": self.registry}
+
+        def gauge(name: str, meaning: str, label: str = "monitor") -> prometheus.Gauge:
+            return prometheus.Gauge(name, meaning, [label], **own)  # type: ignore[arg-type]
+
+        def counter(name: str, meaning: str, *labels: str) -> prometheus.Counter:
+            return prometheus.Counter(name, meaning, labels, **own)  # type: ignore[arg-type]
+
+        self.lag = gauge("lag_events", "Records not yet read, in this worker's partitions.")
+        self.series = gauge("series", "Series watched by this worker.")
+        self.fullness = gauge("series_limit_share", "Of max_series, in its fullest shard.")
+        self.stalled = gauge("stalled", "1 if it has had work and made no progress for 2 minutes.")
+        self.contact = gauge("kafka_contact_timestamp_seconds", "When Kafka last answered.")
+        self.events = counter("events", "Records committed, by outcome.", "monitor", "outcome")
+        self.queued = gauge("notifications_queued", "Notifications waiting to be sent.", "route")
+        self.failures = counter("notification_failures", "Attempts that failed.", "route")
+        self.commits = prometheus.Histogram(
+            "commit_seconds",
+            "Time of a commit.",
+            ["monitor"],
+            buckets=_COMMIT_SECONDS,
+            **own,  # type: ignore[arg-type]
+        )
+
+    def pulse(self, monitor: str) -> "Pulse":
+        self.monitors[monitor] = made = Pulse(self, monitor)
+        return made
+
+    def unhealthy(self) -> list[str]:
+        return [name for name, pulse in self.monitors.items() if pulse.is_stalled()]
+
+    def unready(self) -> list[str]:
+        return [name for name, pulse in self.monitors.items() if not pulse.is_ready]
+
+
+class Pulse:
+    """One monitor's part. It is ready once its state is loaded, or it is standing by."""
+
+    def __init__(self, vitals: Vitals, monitor: str) -> None:
+        self._vitals, self._name, self._clock = vitals, monitor, vitals.clock
+        self._work_since: int | None = None
+        self._owed: Counter[str] = Counter()
+        self.is_ready = False
+        vitals.stalled.labels(monitor).set_function(self.is_stalled)
+        for outcome in OUTCOMES:
+            vitals.events.labels(monitor, outcome)
+        self.heard_from_kafka()
+        self.stands(0, [], 1)
+
+    def is_stalled(self) -> bool:
+        since = self._work_since
+        return since is not None and self._clock.monotonic() - since > STALLED_AFTER
+
+    def heard_from_kafka(self) -> None:
+        self._vitals.contact.labels(self._name).set(self._clock.now() / SECOND)
+
+    def has_work(self) -> None:
+        if self._work_since is None:
+            self._work_since = self._clock.monotonic()
+
+    def committed(self, changes: Changes, milliseconds: int) -> None:
+        if changes.offsets:
+            self._work_since = None
+        if changes.state:
+            self._vitals.commits.labels(self._name).observe(milliseconds / SECOND)
+        # Events move from accepted to over_limit as their bucket closes, but no counter may fall.
+        self._owed.update(changes.totals)
+        for outcome, events in (+self._owed).items():
+            self._vitals.events.labels(self._name, outcome).inc(events)
+            del self._owed[outcome]
+
+    def stands(self, lag: int, series: list[int], max_series: int) -> None:
+        """After its commits. `series` are by shard."""
+        self._vitals.lag.labels(self._name).set(lag)
+        self._vitals.series.labels(self._name).set(sum(series))
+        self._vitals.fullness.labels(self._name).set(max(series, default=0) / max_series)
+        if lag:
+            self.has_work()
+        else:
+            self._work_since = None

@@ -1,0 +1,140 @@
+"""The JSON API. Its records are those that the commands print."""
+
+from typing import Annotated, Any, Literal, get_type_hints
+
+from fastapi import APIRouter, Query
+from msgspec import Struct, to_builtins
+from pydantic import BaseModel, ConfigDict, Field, create_model
+
+from monitor.on_call import Mark
+from monitor.web.context import Actions, Now, RowId, Stored
+from sinks.evaluations import KnownIncident
+from sinks.formats import alarm_record, is_time, plain
+from sinks.records import Alarm, Reject, Signal
+from sinks.silences import Silence
+from sinks.sql import feedback
+from sinks.sql.health import Health, monitor_health
+from sinks.sql.listing import Filter, alarm_page
+from sinks.sql.queries import find_alarm
+from sinks.sql.silences import read_silences
+
+router = APIRouter()
+
+
+def _model(record: type[Struct], name: str = "", **changed: Any) -> Any:
+    """The record as it is printed, with its times as text. A change to None leaves a field out."""
+    fields = {
+        field: (str if kind is int else str | None) if is_time(field) else kind
+        for field, kind in get_type_hints(record).items()
+    }
+    kept: dict[str, Any] = {field: kind for field, kind in (fields | changed).items() if kind}
+    return create_model(name or record.__name__, **kept)
+
+
+def _list_of(model: Any) -> Any:
+    return list[model]
+
+
+_MARK = Literal["real", "false"] | None
+_ALARM = _model(Alarm, signals=_list_of(_model(Signal)), mark=_MARK)
+_LISTED = _model(Alarm, "ListedAlarm", signals=None, mark=_MARK)
+_INCIDENT, _SILENCE = _model(KnownIncident), _model(Silence)
+_HEALTH = _model(Health, rejects=_list_of(_model(Reject)))
+_WHEN = 'ISO 8601, in UTC unless it has an offset; or how long ago, such as "2h".'
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class NewMark(_Body):
+    mark: Mark
+
+
+class NewIncident(_Body):
+    monitor: str | None = Field(None, description="Needed if several have the series.")
+    series: str
+    start: str = Field(description=_WHEN)
+    end: str | None = Field(None, description="By default its start.")
+
+
+class NewSilence(_Body):
+    """What is left out matches everything."""
+
+    duration: str = Field(examples=["2h"])
+    start: str | None = Field(None, description="ISO 8601. By default now.")
+    monitor: str | None = Field(None, min_length=1)
+    series: str | None = Field(None, min_length=1)
+    key: dict[str, str] = {}
+    kind: str | None = Field(None, min_length=1)
+    pause_learning: bool = False
+    reason: str = ""
+
+
+def _records(structs: list[Any]) -> list[Any]:
+    return [plain(to_builtins(struct)) for struct in structs]
+
+
+@router.get("/alarms", response_model=_list_of(_LISTED))
+def list_alarms(
+    database: Stored,
+    open: bool | None = None,
+    monitor: str | None = None,
+    series: str | None = None,
+    kind: str | None = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    after: Annotated[str | None, Query(description="The last id of the page before.")] = None,
+) -> Any:
+    """In tie-break order."""
+    found, _ = alarm_page(database, Filter(open, None, monitor, series, kind), limit, after)
+    marks = feedback.marks_of(database, [alarm.id for alarm in found])
+    return [alarm_record(alarm) | {"mark": marks.get(alarm.id)} for alarm in found]
+
+
+@router.get("/alarms/{alarm_id}", response_model=_ALARM)
+def get_alarm(database: Stored, alarm_id: str) -> Any:
+    alarm = find_alarm(database, alarm_id)
+    return alarm_record(alarm) | {"mark": feedback.marks_of(database, [alarm.id]).get(alarm.id)}
+
+
+@router.put("/alarms/{alarm_id}/mark", response_model=_ALARM)
+def mark_alarm(database: Stored, actions: Actions, alarm_id: str, body: NewMark) -> Any:
+    return get_alarm(database, actions.mark(alarm_id, body.mark).id)
+
+
+@router.get("/incidents", response_model=_list_of(_INCIDENT))
+def list_incidents(database: Stored, monitor: str | None = None, series: str | None = None) -> Any:
+    return _records(feedback.list_incidents(database, monitor, series))
+
+
+@router.post("/incidents", response_model=_INCIDENT, status_code=201)
+def record_incident(actions: Actions, body: NewIncident) -> Any:
+    return _records([actions.record_incident(**body.model_dump())])[0]
+
+
+@router.delete("/incidents/{incident_id}", status_code=204)
+def remove_incident(actions: Actions, incident_id: RowId) -> None:
+    actions.remove_incident(incident_id)
+
+
+@router.get("/silences", response_model=_list_of(_SILENCE))
+def list_silences(database: Stored, now: Now) -> Any:
+    """Those that have yet to end."""
+    with database.reading() as connection:
+        return _records(read_silences(connection, now))
+
+
+@router.post("/silences", response_model=_SILENCE, status_code=201)
+def add_silence(actions: Actions, body: NewSilence) -> Any:
+    scope = Silence(**body.model_dump(exclude={"duration", "start"}))
+    return _records([actions.silence(scope, body.duration, body.start)])[0]
+
+
+@router.delete("/silences/{silence_id}", status_code=204)
+def end_silence(actions: Actions, silence_id: RowId) -> None:
+    actions.end_silence(silence_id)
+
+
+@router.get("/monitors", response_model=_list_of(_HEALTH))
+def list_monitors(database: Stored) -> Any:
+    return _records(monitor_health(database))

@@ -1,0 +1,71 @@
+"""Puts the page, the API and the probes together, behind the guard."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse, PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.exceptions import HTTPException
+
+from monitor.config.http import Http
+from monitor.errors import InputError
+from monitor.service.vitals import Vitals
+from monitor.web import api, forms, pages
+from monitor.web.guard import Guard
+from monitor.web.rendering import page
+from sinks.errors import NotStored, StoreError, StoreUnavailable
+from sinks.sql.database import Database
+
+_STATUSES = {NotStored: 404, InputError: 400, StoreError: 400, StoreUnavailable: 503}
+
+
+def create_app(database: Database, http: Http, vitals: Vitals) -> FastAPI:
+    app = FastAPI(
+        title="Sapma",
+        version=version("sapma"),
+        openapi_url="/api/openapi.json",
+        docs_url=None,  # They load scripts from elsewhere.
+        redoc_url=None,
+    )
+    app.state.database, app.state.clock = database, vitals.clock
+    app.middleware("http")(guard := Guard(http))
+    app.include_router(api.router, prefix="/api")
+    for router in (pages.router, forms.router):
+        app.include_router(router, include_in_schema=False)
+    for kind in (*_STATUSES, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _explain)
+
+    def probe(request: Request, failing: list[str], trouble: str) -> Response:
+        which = f": {', '.join(failing)}" if guard.is_trusted(request) else ""
+        return (
+            PlainTextResponse(f"{trouble}{which}\n", 503) if failing else PlainTextResponse("ok\n")
+        )
+
+    @app.get("/healthz", include_in_schema=False)
+    async def healthz(request: Request) -> Response:
+        return probe(request, vitals.unhealthy(), "work is waiting, with no progress")
+
+    @app.get("/readyz", include_in_schema=False)
+    async def readyz(request: Request) -> Response:
+        return probe(request, vitals.unready(), "state is not loaded yet")
+
+    @app.get("/metrics", include_in_schema=False)
+    async def metrics() -> Response:
+        return Response(generate_latest(vitals.registry), media_type=CONTENT_TYPE_LATEST)
+
+    return app
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        problems = (f"{it['loc'][-1]}: {it['msg']}." for it in error.errors())
+        status, detail = 422, " ".join(problems)
+    elif isinstance(error, HTTPException):
+        status, detail = error.status_code, error.detail
+    else:
+        status, detail = _STATUSES[type(error)], str(error)
+    detail = detail.encode(errors="replace").decode()
+    if request.scope["path"].startswith("/api/"):
+        return JSONResponse({"detail": detail}, status)
+    return page(request, "error.html", status, detail=detail)

@@ -1,0 +1,29 @@
+"""What each route is given."""
+
+from typing import Annotated
+
+from fastapi import Depends, Path, Request
+
+from monitor.on_call import OnCall
+from sinks.sql.database import Database
+
+
+async def _database(request: Request) -> Database:
+    database: Database = request.app.state.database
+    return database
+
+
+async def _now(request: Request) -> int:
+    return int(request.app.state.clock.now())
+
+
+Stored = Annotated[Database, Depends(_database)]
+Now = Annotated[int, Depends(_now)]
+
+
+async def _on_call(database: Stored, now: Now) -> OnCall:
+    return OnCall(database, now)
+
+
+Actions = Annotated[OnCall, Depends(_on_call)]
+RowId = Annotated[int, Path(ge=0, le=2**62)]

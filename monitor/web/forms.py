@@ -1,0 +1,93 @@
+"""What the page's forms send. Each ends in a redirect, so that a reload repeats nothing."""
+
+from typing import Annotated
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Form, Request
+from fastapi.responses import RedirectResponse
+
+from monitor.on_call import Mark, read_key
+from monitor.web.context import Actions, RowId, Stored
+from monitor.web.rendering import root_of
+from sinks.silences import Silence
+from sinks.sql.queries import find_alarm
+
+router = APIRouter()
+Text = Annotated[str, Form()]
+Switch = Annotated[bool, Form()]
+
+
+def _back(request: Request, to: str) -> RedirectResponse:
+    return RedirectResponse(root_of(request) + to, 303)
+
+
+@router.post("/alarms/{alarm_id}/mark")
+def mark(
+    request: Request, actions: Actions, alarm_id: str, mark: Annotated[Mark, Form()]
+) -> RedirectResponse:
+    return _back(request, f"alarms/{actions.mark(alarm_id, mark).id}#act")
+
+
+@router.post("/alarms/{alarm_id}/silence")
+def silence_alarm(
+    request: Request,
+    database: Stored,
+    actions: Actions,
+    alarm_id: str,
+    duration: Text,
+    whole_monitor: Switch = False,
+    pause_learning: Switch = False,
+    reason: Text = "",
+) -> RedirectResponse:
+    alarm = find_alarm(database, alarm_id)
+    series = None if whole_monitor else alarm.series
+    scope = Silence(
+        monitor=alarm.monitor, series=series, pause_learning=pause_learning, reason=reason
+    )
+    actions.silence(scope, duration)
+    return _back(request, f"alarms/{alarm.id}#act")
+
+
+@router.post("/silences")
+def add_silence(
+    request: Request,
+    actions: Actions,
+    duration: Text,
+    monitor: Text = "",
+    key: Text = "",
+    kind: Text = "",
+    start: Text = "",
+    pause_learning: Switch = False,
+    reason: Text = "",
+) -> RedirectResponse:
+    scope = Silence(
+        monitor=monitor or None,
+        key=read_key(key.split(",")),
+        kind=kind or None,
+        pause_learning=pause_learning,
+        reason=reason,
+    )
+    actions.silence(scope, duration, start)
+    return _back(request, "silences")
+
+
+@router.post("/silences/{silence_id}/end")
+def end_silence(request: Request, actions: Actions, silence_id: RowId) -> RedirectResponse:
+    actions.end_silence(silence_id)
+    return _back(request, "silences")
+
+
+@router.post("/incidents")
+def record_incident(
+    request: Request, actions: Actions, monitor: str, series: str, start: Text, end: Text = ""
+) -> RedirectResponse:
+    actions.record_incident(monitor, series, start, end)
+    return _back(request, f"series?{urlencode({'monitor': monitor, 'series': series})}#incidents")
+
+
+@router.post("/incidents/{incident_id}/remove")
+def remove_incident(
+    request: Request, actions: Actions, incident_id: RowId, monitor: str, series: str
+) -> RedirectResponse:
+    actions.remove_incident(incident_id)
+    return _back(request, f"series?{urlencode({'monitor': monitor, 'series': series})}#incidents")

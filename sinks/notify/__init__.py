@@ -1,0 +1,8 @@
+"""Notifications: who is told of which alarm, and the channels that tell them."""
+
+# By a route's `type`. They are registered by path, so that only those in use are imported.
+CHANNELS = {
+    "webhook": "sinks.notify.webhook:Webhook",
+    "alertmanager": "sinks.notify.alertmanager:Alertmanager",
+    "apprise": "sinks.notify.chat:Chat",
+}

@@ -1,0 +1,76 @@
+"""One message about one alarm or many, in words."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+from urllib.parse import urlencode
+
+from sinks.meanings import RESOLUTIONS
+from sinks.records import Alarm
+from sinks.terminal import SHORT_ID, clock, number
+
+_MOST = 0.8  # of a group's alarms, for a value to be worth naming
+_LISTED = 5
+
+
+class Message(NamedTuple):
+    key: str  # "SUBJECT/STEP": the same on each redelivery
+    transition: str
+    alarms: Sequence[Alarm]  # of one monitor and kind, the most important first
+    page_url: str | None = None
+
+    @property
+    def is_group(self) -> bool:
+        return self.key.startswith("group-")
+
+    @property
+    def title(self) -> str:
+        """The same from raising to ending, since some services match by it."""
+        lead, subject = self.alarms[0], self.key.partition("/")[0].removeprefix("group-")
+        if self.is_group:
+            return f"{lead.kind} in many series of {lead.monitor} ({subject[:SHORT_ID]})"
+        place = lead.monitor if lead.series == lead.monitor else f"{lead.monitor}: {lead.series}"
+        return f"{lead.kind} in {place} ({subject[:SHORT_ID]})"
+
+    @property
+    def summary(self) -> str:
+        if not self.is_group:
+            return self.alarms[0].summary
+        count, verb = len(self.alarms), {"raised": "alarmed"}.get(self.transition, self.transition)
+        shares = [
+            f"{'all' if holding == count else f'{holding:,}'} have {field}={value}"
+            for (field, value), holding in self._commonest()
+        ]
+        common = f"; {', '.join(shares)}" if shares else "; their keys have little in common"
+        return f"{count:,} series of {self.alarms[0].monitor} {verb} together{common}."
+
+    @property
+    def shared_key(self) -> dict[str, str]:
+        return dict(pair for pair, holding in self._commonest() if holding == len(self.alarms))
+
+    @property
+    def link(self) -> str | None:
+        lead = self.alarms[0]
+        if self.is_group and self.page_url:
+            return f"{self.page_url}/?{urlencode({'monitor': lead.monitor, 'kind': lead.kind})}"
+        return self.link_to(lead)
+
+    def link_to(self, alarm: Alarm) -> str | None:
+        return self.page_url and f"{self.page_url}/alarms/{alarm.id}"
+
+    def lines(self) -> Iterator[str]:
+        lead = self.alarms[0]
+        if self.is_group:
+            yield self.summary
+            yield from (f"- {alarm.summary}" for alarm in self.alarms[:_LISTED])
+            return
+        if self.transition == "ended":
+            yield f"Ended: {RESOLUTIONS.get(lead.resolution or '', lead.resolution)}."
+        yield f"{'Now much worse: ' * (self.transition == 'escalated')}{lead.summary}"
+        if lead.observed is not None:
+            yield f"Observed {number(lead.observed)}, expected {number(lead.expected)}."
+        yield f"Raised at {clock(lead.raised_at)} UTC, score {number(lead.score)}."
+
+    def _commonest(self) -> list[tuple[tuple[str, str], int]]:
+        pairs = Counter(pair for alarm in self.alarms for pair in alarm.key.items())
+        return [it for it in pairs.most_common(_LISTED) if it[1] >= _MOST * len(self.alarms)]

@@ -1,0 +1,68 @@
+"""Which changes of an alarm are worth a notification."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from sinks.records import Alarm
+from sinks.silences import Silence
+from sinks.times import DAY, MINUTE
+
+RECENT = 15 * MINUTE
+ESCALATION = 3  # times the score that was last told
+SILENCES_MATTER_FOR = 2 * DAY  # after their end
+
+
+class Route(NamedTuple):
+    name: str
+    kinds: Sequence[str] = ()  # none means all
+    min_score: float = 0.0
+
+    def takes(self, alarm: Alarm) -> bool:
+        return (not self.kinds or alarm.kind in self.kinds) and alarm.score >= self.min_score
+
+
+class Told(NamedTuple):
+    """What a route last heard of an open alarm."""
+
+    score: float
+    escalations: int = 0
+    group: str | None = None  # the message that it was raised in, with many others
+
+    def is_far_below(self, alarm: Alarm) -> bool:
+        """A group's alarms do not escalate, which would undo the grouping."""
+        return self.group is None and alarm.score >= ESCALATION * self.score > 0
+
+
+class Paging(NamedTuple):
+    """One monitor's routes, and how it stands at this moment."""
+
+    routes: Sequence[Route] = ()
+    now: int = 0
+    is_caught_up: bool = False
+    bucket: int = 0
+    lateness: int = 0
+    silences: Sequence[Silence] = ()
+
+    def transitions(self, alarm: Alarm, route: Route, told: Told | None) -> Iterator[str]:
+        is_open = alarm.ended_at is None
+        if told is None:
+            is_recent = alarm.raised_at >= self.now - RECENT - self.lateness
+            is_news = is_recent or (is_open and self.is_caught_up)
+            if not is_news or not route.takes(alarm) or self.is_silenced(alarm):
+                return
+            yield "raised"
+        elif is_open and told.is_far_below(alarm) and not self.is_silenced(alarm):
+            yield "escalated"
+        if not is_open:  # Even in a silence, or a page would stay open for good.
+            yield "ended"
+
+    def is_silenced(self, alarm: Alarm) -> bool:
+        """An alarm stays open for a while after its cause. That must not page as a silence ends."""
+        if alarm.kind == "NO_DATA":  # It has no further signals, and ends soon after its cause.
+            last_sign = self.now - 4 * self.bucket - self.lateness
+        else:
+            last_sign = max((own.bucket_start for own in alarm.signals), default=alarm.started_at)
+        return any(
+            (silence.holds_at(self.now) or silence.holds_at(last_sign)) and silence.matches(alarm)
+            for silence in self.silences
+        )

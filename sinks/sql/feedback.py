@@ -1,0 +1,116 @@
+"""What people on call have said: alarms that were real or false, and incidents that were missed."""
+
+from statistics import median
+
+from sqlalchemy import Connection, delete, func, select
+
+from sinks.evaluations import Feedback, KnownIncident
+from sinks.records import Alarm
+from sinks.sql.database import Database
+from sinks.sql.statements import in_parts, upsert
+from sinks.sql.tables import alarms, configs, evaluations, incidents, marks, monitors
+from sinks.times import SECOND, parse_duration
+
+
+def set_mark(database: Database, alarm: Alarm, mark: str | None, now: int) -> None:
+    """A real alarm is a known incident, from its first signal to its last. None unmarks it."""
+    place = {"alarm_id": alarm.id, "monitor": alarm.monitor, "series": alarm.series}
+    with database.writing() as connection:
+        _lock(connection, alarm.monitor)
+        for table in (marks, incidents):
+            connection.execute(delete(table).where(table.c.alarm_id == alarm.id))
+        if mark:
+            times = {"started_at": alarm.started_at, "raised_at": alarm.raised_at, "marked_at": now}
+            upsert(connection, marks, [place | times | {"mark": mark, "kind": alarm.kind}])
+        if mark == "real" and alarm.kind != "NO_DATA":
+            end = max([alarm.raised_at, *(signal.bucket_start for signal in alarm.signals)])
+            span = {"started_at": alarm.started_at, "ended_at": end, "source": "mark"}
+            connection.execute(incidents.insert(), place | span)
+        _evaluate(connection, alarm.monitor, now)
+
+
+def marks_of(database: Database, alarm_ids: list[str]) -> dict[str, str]:
+    with database.reading() as connection:
+        return {
+            row.alarm_id: row.mark
+            for some in in_parts(alarm_ids)
+            for row in connection.execute(select(marks).where(marks.c.alarm_id.in_(some)))
+        }
+
+
+def add_incident(
+    database: Database, monitor: str, series: str, start: int, end: int, now: int
+) -> KnownIncident:
+    row = {"monitor": monitor, "series": series, "started_at": start, "ended_at": end}
+    with database.writing() as connection:
+        _lock(connection, monitor)
+        added = incidents.insert().values(source="recorded").returning(incidents)
+        stored = connection.execute(added, row).one()
+        _evaluate(connection, monitor, now)
+    return KnownIncident(**stored._asdict())
+
+
+def remove_incident(database: Database, incident_id: int, now: int) -> bool:
+    """False unless somebody recorded one with this id."""
+    this = incidents.c.id == incident_id, incidents.c.source == "recorded"
+    with database.writing() as connection:
+        if monitor := connection.scalar(select(incidents.c.monitor).where(*this)):
+            _lock(connection, monitor)
+            connection.execute(delete(incidents).where(*this))
+            _evaluate(connection, monitor, now)
+    return monitor is not None
+
+
+def list_incidents(
+    database: Database, monitor: str | None = None, series: str | None = None
+) -> list[KnownIncident]:
+    query = select(incidents).order_by(incidents.c.started_at.desc(), incidents.c.id)
+    for column, value in ((incidents.c.monitor, monitor), (incidents.c.series, series)):
+        query = query if value is None else query.where(column == value)
+    with database.reading() as connection:
+        return [KnownIncident(**row._asdict()) for row in connection.execute(query)]
+
+
+def read_feedback(connection: Connection, monitor: str) -> Feedback:
+    known, mark = incidents.c, marks.c
+    real = select(known.series, known.started_at, known.ended_at)
+    false = select(mark.series, mark.started_at, mark.raised_at).where(mark.mark == "false")
+    queries = (
+        real.where(known.monitor == monitor, known.source != "file"),
+        false.where(mark.monitor == monitor, mark.kind != "NO_DATA"),
+    )
+    return Feedback(*([(*row,) for row in connection.execute(query)] for query in queries))
+
+
+def _lock(connection: Connection, monitor: str) -> None:
+    connection.execute(select(monitors).where(monitors.c.name == monitor).with_for_update())
+
+
+def _evaluate(connection: Connection, monitor: str, now: int) -> None:
+    """An alarm that nobody has marked counts as neither right nor wrong, unless it caught one."""
+    feedback, alarm = read_feedback(connection, monitor), alarms.c
+    config = select(configs.c.settings).join(monitors, monitors.c.config_hash == configs.c.hash)
+    settings = connection.scalar(config.where(monitors.c.name == monitor)) or {}
+    disowned = select(marks.c.alarm_id).where(marks.c.mark == "false")
+    first = select(func.min(alarm.raised_at)).where(alarm.id.not_in(disowned))
+    first = first.where(alarm.monitor == monitor, alarm.kind != "NO_DATA")
+    delays, width = [], parse_duration(settings.get("bucket", "0"))
+    for series, start, end in feedback.incidents:
+        within = alarm.series == series, alarm.raised_at > start, alarm.raised_at <= end + width
+        if (raised_at := connection.scalar(first.where(*within))) is not None:
+            delays.append((raised_at - start) / SECOND)
+    known, caught, false = len(feedback.incidents), len(delays), len(feedback.false_alarms)
+    own = evaluations.c.monitor == monitor, evaluations.c.source == "feedback"
+    connection.execute(delete(evaluations).where(*own))
+    if known or false:
+        figures = {
+            "incidents": known,
+            "caught": caught,
+            "false_alarms": false,
+            "precision": caught / (caught + false) if caught + false else None,
+            "recall": caught / known if known else None,
+            "f1": 2 * caught / (known + caught + false),
+            "median_delay_seconds": median(delays) if delays else None,
+        }
+        row = {"monitor": monitor, "source": "feedback", "evaluated_at": now, "slack_seconds": 0}
+        connection.execute(evaluations.insert(), row | figures)
