@@ -5,7 +5,7 @@ DEV_LOCK := requirements-dev.lock
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 \
 	--custom-compile-command "make lock" pyproject.toml
 
-.PHONY: help install demo test lint lock kafka kafka-stop
+.PHONY: help install demo test lint lock bench kafka kafka-stop
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-11s %s\n", $$1, $$2}' Makefile
@@ -28,6 +28,9 @@ lock: | $(BIN)/uv ## Pin the dependencies of pyproject.toml; ARGS=--upgrade move
 	$(COMPILE) $(ARGS) --output-file $(LOCK)
 	$(COMPILE) $(ARGS) --extra dev --constraint $(LOCK) --output-file $(DEV_LOCK)
 
+bench: .venv/.installed-dev .services/peers/.installed ## Measure speed beside peers; ARGS pick rows
+	$(BIN)/python -m benchmarks.speed $(ARGS)
+
 kafka: ## Start a Kafka broker on localhost:9092 (needs Java 17 and Maven)
 	@$(PYTHON) -m tests.services.kafka start
 
@@ -42,6 +45,11 @@ $(BIN)/uv:
 
 .venv/.installed: pyproject.toml $(LOCK) | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv --requirement $(LOCK) --editable .
+	@touch $@
+
+.services/peers/.installed: benchmarks/peers/requirements.txt | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python .venv .services/peers
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .services/peers --requirement $<
 	@touch $@
 
 .venv/.installed-dev: .venv/.installed $(DEV_LOCK)

@@ -7,6 +7,7 @@
 # An event: {"timestamp": "2026-03-02T09:30:00.250Z", "region": "eu", "status": 200, "latency_ms": 81.5}
 
 database: sqlite:///sapma.db
+http: {listen: "127.0.0.1:8080"}      # the page
 kafka: {bootstrap_servers: "localhost:9092"}
 
 monitors:

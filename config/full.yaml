@@ -32,6 +32,14 @@ monitors:
 
     sensitivity: 0.8                  # higher gives more alarms; default 1. See `sapma tune`.
 
+    maintenance:                      # alarms are stored, but notify nobody; see docs/on-call.md
+      - {start: 2026-03-14T22:00, end: 2026-03-15T02:00, reason: migration}
+      - days: [sat, sun]              # default every day
+        at: "02:00"
+        duration: 90m
+        key: {region: eu}             # only these series
+        pause_learning: true          # its buckets are neither judged nor learned
+
     # River's online learners, beside the built-in detectors. They are heavy; default none.
     learners: [HALF_SPACE_TREES, ADWIN, HOLT_WINTERS, ONE_CLASS_SVM, CLUSTER_DISTANCE]
 

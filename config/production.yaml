@@ -19,6 +19,20 @@ kafka:
     password: "${KAFKA_PASSWORD}"
   # Compressed topics (gzip, snappy, lz4, zstd) need no setting.
 
+http:                                 # the page, /metrics, /healthz and /readyz
+  listen: "0.0.0.0:8080"
+  token: "${SAPMA_TOKEN}"             # required on any address but loopback
+  url: https://sapma.example.com      # for links in notifications
+
+notify:
+  - {type: alertmanager, url: "http://alertmanager.example.com:9093"}
+  - name: payments-team
+    type: apprise                     # Slack, e-mail, PagerDuty and many more
+    url: "${SLACK_URL}"
+    monitors: [payments]
+    kinds: [ANOMALY, NO_DATA]
+    min_score: 2
+
 monitors:
   - name: checkout
     topic: checkout-events

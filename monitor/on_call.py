@@ -19,6 +19,7 @@ from sinks.times import DAY, parse_duration, parse_moment
 Mark = Literal["real", "false", "none"]
 LONGEST_SILENCE = 366 * DAY
 LONGEST_REASON = 500
+_OFFERED = 1000  # names, among which the nearest is looked for
 
 
 class OnCall:
@@ -87,19 +88,15 @@ class OnCall:
             _known("key field", field, sorted(filter(None, fields)))
 
     def _homes(self, monitor: str | None, series: str) -> list[str]:
-        homes = [
-            name for name, _ in series_names(self._database, series) if monitor in (None, name)
-        ]
-        if not homes and not (
-            series == monitor or (not monitor and series in monitor_settings(self._database))
-        ):
-            alike = series_names_like(self._database, series, monitor, 30)
-            _known(
-                "series",
-                series,
-                [it for _, it in alike or series_names_like(self._database, "", monitor, 1000)],
-            )
-        return homes or [series]  # A silent stream's alarm has the monitor's name for its series.
+        """The monitors that have it. A silent stream's series is its monitor's name."""
+        database = self._database
+        homes = {name for name, _ in series_names(database, series)}
+        homes |= monitor_settings(database).keys() & {series}
+        if not (chosen := sorted(name for name in homes if monitor in (None, name))):
+            alike = series_names_like(database, series, monitor, _OFFERED)
+            offered = alike or series_names_like(database, "", monitor, _OFFERED)
+            _known("series", series, [name for _, name in offered])
+        return chosen
 
     def _moment(self, name: str, text: str) -> int:
         try:

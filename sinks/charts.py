@@ -37,7 +37,7 @@ def draw_metric(
     )
     verdicts = np.array([row.verdict if row else "not_covered" for row in rows])
     values[verdicts == "not_covered"] = np.nan  # Half a bucket's count is no drop.
-    axes.fill_between(middles, low, high, color=BAND, linewidth=0, label="expected")
+    axes.fill_between(middles, low, high, color=BAND, linewidth=0, label="forecast")
     known = np.pad(~np.isnan(values), 1)
     alone = known[1:-1] & ~known[:-2] & ~known[2:]
     axes.plot(middles, values, ".-", markevery=alone, color=INK, linewidth=1.1)
@@ -45,7 +45,13 @@ def draw_metric(
     _shade(axes, times, missing, "missing", facecolor="#f1f2f4", edgecolor="#c3c7cd", hatch="///")
     _shade(axes, times, verdicts == "warming_up", "warming up", facecolor="#fdf3d6")
     _shade(axes, times, verdicts == "paused", "paused", facecolor="#ebe3f5")
-    _shade_alarms(axes, alarms, edges[-1])
+    involved = [it for it in alarms if any(own.metric in (metric, None) for own in it.signals)]
+    _shade_alarms(axes, involved, edges[-1])
+    for at, alarm in enumerate(it for it in involved if it.metric == metric and it.expected):
+        # The band is a forecast, and follows a slow shift. The alarm is against this level.
+        span = _times((alarm.started_at, alarm.ended_at or edges[-1]))
+        label = None if at else "expected level"
+        axes.plot(span, [alarm.expected] * 2, "--", color="#444b55", linewidth=1, label=label)
     # An alarm keeps only some of its signals, and its buckets may be pruned.
     signals = {
         it.bucket_start: it.observed for a in alarms for it in a.signals if it.metric == metric

@@ -9,9 +9,10 @@ from hypothesis import HealthCheck, settings
 
 from tests.monitor.cli.running import Sapma
 from tests.monitor.service.site import Site
-from tests.services.host import NotInstalled
+from tests.services.host import NotInstalled, find_program
 from tests.services.kafka import Broker, find_java, resolve_jars
 from tests.services.postgres import Postgres, empty_database
+from tests.services.receiver import Receiver
 
 settings.register_profile(
     "seeded",
@@ -33,6 +34,23 @@ def skipping_if_not_installed():
         if os.environ.get("CI"):
             raise
         pytest.skip(str(missing))
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Finds one that a test needs, by its name and Debian's package."""
+
+    def find(name, package):
+        with skipping_if_not_installed():
+            return find_program(name, package)
+
+    return find
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as started:
+        yield started
 
 
 @pytest.fixture(scope="session")

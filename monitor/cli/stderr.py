@@ -13,7 +13,7 @@ _PLAIN_PROGRESS_SECONDS = 10
 class _Handler(logging.Handler):
     def __init__(self, format: str | None) -> None:
         super().__init__()
-        self.style = format
+        self.style, self.formatter = format, logging.Formatter()
         self.addFilter(lambda record: not record.name.startswith("aiokafka"))  # It logs each retry.
 
     def emit(self, record: logging.LogRecord) -> None:

@@ -15,7 +15,7 @@ from monitor.engine.roster import Roster
 from monitor.engine.watermarks import NEVER
 
 _CHUNK = 256
-_SNAPSHOT_EVERY = 120  # buckets
+SNAPSHOT_EVERY = 120  # buckets
 _CHUNKS_PER_CHECKPOINT = 4
 
 
@@ -40,7 +40,7 @@ class Snapshots:
     def checkpoint(self, first_open: int) -> ChangedPieces:
         """Snapshots the few chunks that are most overdue."""
         ages = {chunk: first_open - self._until.get(chunk, NEVER) for chunk in self._chunks()}
-        overdue = [chunk for chunk, age in ages.items() if age >= _SNAPSHOT_EVERY]
+        overdue = [chunk for chunk, age in ages.items() if age >= SNAPSHOT_EVERY]
         changed, known = ChangedPieces(), self._roster.known
         for chunk in sorted(overdue, key=ages.__getitem__, reverse=True)[:_CHUNKS_PER_CHECKPOINT]:
             slots, self._until[chunk] = known[known // _CHUNK == chunk], first_open

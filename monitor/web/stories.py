@@ -110,9 +110,9 @@ def _around(
 ) -> tuple[int, int]:
     start = max(alarm.started_at - before * width, min(life[0], alarm.started_at))
     end = life[1] if alarm.ended_at is None else min(alarm.ended_at + after * width, life[1])
-    return start, max(
-        min(end, start + longest * width), alarm.raised_at + (alarm.kind == "NO_DATA") * 10 * width
-    )
+    if alarm.kind == "NO_DATA":  # No bucket closes in a silence, and yet it must show.
+        end = max(end, alarm.raised_at + 10 * width)
+    return start, max(min(end, start + longest * width), alarm.raised_at)
 
 
 def _ranked(alarm: Alarm) -> list[list[Signal]]:

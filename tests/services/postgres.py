@@ -25,7 +25,8 @@ def find_binaries():
 class Postgres:
     """A throwaway server. Its port and data outlast a restart; leaving `with` removes them."""
 
-    def __init__(self):
+    def __init__(self, durable=False):
+        self._fsync = "on" if durable else "off"
         self._binaries = find_binaries()
         (self.port,) = free_ports(1)
         self.url = f"postgresql://sapma@127.0.0.1:{self.port}/postgres"
@@ -51,7 +52,7 @@ class Postgres:
     def start(self):
         if not self._data.exists():
             self._run("initdb", "-Usapma", "-Atrust", "-EUTF8", "--no-locale", "--no-sync")
-        options = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync=off"
+        options = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync={self._fsync}"
         self._run("pg_ctl", "start", "--wait", "--log", self._log_file, "-o", options)
 
     def stop(self, mode="fast"):

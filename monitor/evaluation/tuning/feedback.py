@@ -8,7 +8,7 @@ from monitor.evaluation.tuning.search import LADDER
 from monitor.evaluation.tuning.trial import Raised
 from sinks.evaluations import Feedback, Incident
 
-_NEAR = 3  # buckets: another setting may raise the same alarm a little earlier or later
+_NEAR = 3  # buckets: another setting may raise the same alarm a little later
 
 
 class Agreement(NamedTuple):
@@ -31,8 +31,9 @@ def agreement(feedback: Feedback, alarms: Sequence[Raised], width: int) -> Agree
     def met(spans: Sequence[Incident]) -> int:
         return sum(
             any(
-                it.series == series and start - _NEAR * width < it.raised_at <= end + _NEAR * width
+                it.series == series and it.raised_at <= end + _NEAR * width
                 for it in alarms
+                if it.ended_at is None or it.ended_at > start
             )
             for series, start, end in spans
         )

@@ -1,4 +1,5 @@
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,8 @@ import pytest
 from monitor.config.loading import load_config
 from monitor.config.models import Metric, Monitor
 from monitor.demo.scenario import MONITOR
+from monitor.service.clock import Clock
+from monitor.service.vitals import Vitals
 
 EXAMPLES = Path(__file__).parents[3] / "config"
 
@@ -15,6 +18,8 @@ def environment(monkeypatch):
     monkeypatch.setenv("DATABASE", "postgresql://sapma@localhost/sapma")
     monkeypatch.setenv("KAFKA", "localhost:9092")
     monkeypatch.setenv("KAFKA_PASSWORD", "secret")
+    monkeypatch.setenv("SAPMA_TOKEN", "a long enough secret")
+    monkeypatch.setenv("SLACK_URL", "slack://T000/B000/secret")
 
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.yaml")), ids=lambda path: path.name)
@@ -36,3 +41,12 @@ def test_the_full_example_shows_every_option():
 @pytest.mark.parametrize("name", ["demo.yaml", "compose.yaml"])
 def test_the_live_demo_watches_what_the_demo_does(name):
     assert load_config(EXAMPLES / name).monitors == [MONITOR]
+
+
+def test_the_alert_rules_are_valid_and_read_metrics_that_exist(program):
+    rules = EXAMPLES / "prometheus-rules.yml"
+    done = subprocess.run([program("promtool", "prometheus"), "check", "rules", rules])
+    assert done.returncode == 0
+    families = {family.name for family in Vitals(Clock()).registry.collect()}
+    used = set(re.findall(r"(sapma_\w+?)(?:_total|_bucket)?\b", rules.read_text()))
+    assert len(used) > 5 and used <= families

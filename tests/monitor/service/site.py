@@ -96,11 +96,13 @@ class Site:
         return done.stderr
 
     @contextmanager
-    def running(self, name="daemon"):
+    def running(self, name="daemon", options=()):
         """Gives a function that reads the log. Leaving sends SIGTERM, and expects exit 0."""
         log = self.folder / f"{name}.log"
         with Database.open(self.url), log.open("w") as stderr:
-            daemon = subprocess.Popen([SAPMA, "run", self.config, "--db", self.url], stderr=stderr)
+            daemon = subprocess.Popen(
+                [SAPMA, "run", self.config, "--db", self.url, *options], stderr=stderr
+            )
         try:
             yield log.read_text
             daemon.terminate()

@@ -1,21 +1,13 @@
 """The daemon's decisions, with a clock that the test moves and no broker."""
 
-from collections import deque
-from contextlib import ExitStack
-from types import SimpleNamespace
-
 import pytest
 
-from monitor.config.models import Monitor
 from monitor.engine.engine import Engine
-from monitor.service.tenure import Tenure
-from monitor.service.worker import REVIEW_EVERY
 from sinks.errors import Fenced, StoreUnavailable
-from sinks.sql.database import Database
 from sinks.sql.shards import Shard
 from sinks.times import SECOND
+from tests.monitor.service.live import Live
 from tests.monitor.service.streams import (
-    WATCH,
     at,
     closed_buckets,
     events,
@@ -24,55 +16,9 @@ from tests.monitor.service.streams import (
 )
 
 
-class Live:
-    """A tenure, with the test as its clock and its broker."""
-
-    def __init__(self, url, database, partitions=1, empty=0, **settings):
-        self.url, self._database, self.time = url, database, at(0)
-        self._monitor = Monitor.model_validate(WATCH | {"topic": "orders"} | settings)
-        self.partitions, self._used, self._sent = set(range(partitions + empty)), partitions, 0
-        self.restart()
-
-    def now(self):
-        return self.time
-
-    monotonic = now
-
-    def restart(self):
-        self.tenure = Tenure(self._monitor, self._database, self)
-        self.tenure.start({at: self.tenure.offsets.get(at, 0) for at in self.partitions})
-
-    def deliver(self, arriving, partition=None):
-        fetched = {}
-        for time, message in arriving:
-            place = self._sent % self._used if partition is None else partition
-            records = fetched.setdefault(place, [])
-            offset = self.tenure.offsets[place] + len(records)
-            records.append(SimpleNamespace(offset=offset, value=message))
-            self.time, self._sent = max(self.time, time), self._sent + 1
-        self.tenure.read(fetched)
-
-    def run_until(self, end, arriving=(), at_end=None):
-        """Each event arrives at its own time, and the broker is asked as often as a worker asks."""
-        waiting = deque(arriving)
-        while self.time < end:
-            self.time += REVIEW_EVERY
-            while waiting and waiting[0][0] <= self.time:
-                self.deliver([waiting.popleft()])
-            self.tenure.review(self.partitions if at_end is None else at_end, may_tick=True)
-        self.tenure.commit()
-
-    def alarms(self, kind="ANOMALY"):
-        return [alarm for alarm in stored_alarms(self.url) if alarm.kind == kind]
-
-
 @pytest.fixture
 def make_live(tmp_path):
-    def make(name="sapma", **settings):
-        url = f"sqlite:///{tmp_path / name}.db"
-        return Live(url, stack.enter_context(Database.open(url)), **settings)
-
-    with ExitStack() as stack:
+    with Live.maker(tmp_path) as make:
         yield make
 
 
@@ -148,7 +94,7 @@ def test_no_partition_waits_for_an_idle_one_to_catch_up(make_live, monkeypatch):
 def test_a_retried_commit_stores_everything_once(make_live, monkeypatch, was_stored):
     live, commit = make_live(), Shard.commit
 
-    def fail(shard, changes):
+    def fail(shard, changes, paging):
         if was_stored:
             commit(shard, changes)
             shard._commits -= 1  # It never learned of its success.

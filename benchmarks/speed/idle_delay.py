@@ -2,16 +2,12 @@
 
 One `sapma run` watches a topic for each case. Each topic gets a history, then events in real time,
 and then one bucket whose values are 50 times the usual.
-Run `make kafka`, then `.venv/bin/python benchmarks/latency.py`.
 """
 
-import argparse
 import asyncio
 import json
-import os
 import random
 import sqlite3
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -22,14 +18,13 @@ from itertools import product
 from pathlib import Path
 
 from aiokafka import AIOKafkaProducer
-from topics import temporary_topic
 
-from monitor.errors import InputError, Unavailable
+from benchmarks.speed.measuring import SAPMA, Bench, report
+from benchmarks.speed.topics import temporary_topic
 
 BUCKET, LATENESS = 5, 2  # seconds
 HISTORY_BUCKETS, LIVE_BUCKETS = 400, 4
 PATIENCE_SECONDS = 30
-SAPMA = Path(sys.executable).with_name("sapma")
 
 
 @dataclass(frozen=True)
@@ -123,23 +118,7 @@ def measure(servers: str) -> list[float]:
             sys.exit(f"{error} The daemon's log:\n{(folder / 'sapma.log').read_text()}")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--bootstrap-servers", default=os.environ.get("KAFKA", "localhost:9092"))
-    options = parser.parse_args()
-    runs = []
-    for repeat in range(options.repeats):
-        print(f"Run {repeat + 1} of {options.repeats}...", file=sys.stderr)
-        runs.append(measure(options.bootstrap_servers))
-    print(f"Seconds after the bucket's end plus lateness: median and range of {len(runs)} runs")
-    for case, seconds in zip(CASES, zip(*runs, strict=True), strict=True):
-        middle = statistics.median(seconds)
-        print(f"{case.name:<52}{middle:5.1f}  ({min(seconds):.1f} to {max(seconds):.1f})")
-
-
-if __name__ == "__main__":
-    try:
-        main()
-    except (InputError, Unavailable) as error:
-        sys.exit(str(error))
+def idle_delay(bench: Bench) -> None:
+    print("From a bucket's end plus lateness to SQL, in real time:")
+    for case, seconds in zip(CASES, bench.each_run(lambda: measure(bench.servers)), strict=True):
+        report(f"  {case.name}", seconds, " s")

@@ -1,9 +1,10 @@
 """The ceiling: an aiokafka loop that reads a topic and does nothing else.
 
-Usage: bare_consumer.py BOOTSTRAP_SERVERS TOPIC EVENTS
+Usage: bare_loop.py BOOTSTRAP_SERVERS TOPIC EVENTS [GC_THRESHOLD]
 """
 
 import asyncio
+import gc
 import sys
 
 from aiokafka import AIOKafkaConsumer
@@ -19,4 +20,7 @@ async def read(servers: str, topic: str, events: int) -> None:
 
 
 if __name__ == "__main__":
+    for threshold in sys.argv[4:]:
+        gc.freeze()
+        gc.set_threshold(int(threshold))
     asyncio.run(read(sys.argv[1], sys.argv[2], int(sys.argv[3])))

@@ -1,0 +1,87 @@
+"""The daemon on a real broker: against its peers, and two workers against one."""
+
+import asyncio
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.speed import workload
+from benchmarks.speed.measuring import (
+    SAPMA,
+    Bench,
+    Running,
+    accepted,
+    cost,
+    peer,
+    query,
+    report,
+    require_all,
+    wait_for,
+)
+from benchmarks.speed.topics import send_keyed, temporary_topic
+from benchmarks.speed.workload import PARTITIONS
+from sinks.sql.database import Database
+from tests.services.postgres import empty_database
+
+_GC_THRESHOLD = 200_000  # the daemon's
+
+
+def daemon_seconds(servers: str, topic: str, events: int) -> float:
+    with TemporaryDirectory() as folder:
+        config = workload.write_config(Path(folder), servers, topic=topic)
+        url = f"sqlite:///{folder}/sapma.db"
+        spent = cost(SAPMA, "run", config, "--db", url, "--exit-at-end")
+        require_all(url, events)
+    return spent.cpu_seconds
+
+
+def peers(bench: Bench) -> None:
+    events, servers = bench.sized(6_000_000), bench.servers
+    few = events // 10  # Quix Streams would take many minutes over all of them.
+
+    def measure() -> list[float]:
+        ours = daemon_seconds(servers, topic, events)
+        theirs = [
+            peer("bare_loop", servers, topic, events).cpu_seconds,
+            peer("bare_loop", servers, topic, events, _GC_THRESHOLD).cpu_seconds,
+            peer("river_script", servers, topic, events).cpu_seconds,
+        ]
+        started, read = (peer("quix_app", servers, topic, n).cpu_seconds for n in (1, few))
+        theirs.append(started + (read - started) * events / few)
+        return [events / ours, *(seconds / ours for seconds in theirs)]
+
+    with temporary_topic(servers, PARTITIONS, workload.events(events)) as topic:
+        rate, *ratios = bench.each_run(measure)
+    report("daemon, events a CPU-second", rate, "")
+    rivals = "a bare aiokafka loop", "that loop, collecting garbage as seldom", "a river script"
+    for rival, values in zip((*rivals, "Quix Streams"), ratios, strict=True):
+        report(f"  against {rival}", values)
+
+
+def workers(bench: Bench) -> None:
+    events = bench.sized(6_000_000)
+    (ratios,) = bench.each_run(lambda: [_shared(bench, events, 2) / _shared(bench, events, 1)])
+    report("two workers against one, CPU time for each event", ratios)
+
+
+def _shared(bench: Bench, events: int, count: int) -> float:
+    """The events come once all workers have their partitions. Start-up is charged too."""
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(TemporaryDirectory()))
+        topic = stack.enter_context(temporary_topic(bench.servers, PARTITIONS))
+        url = stack.enter_context(empty_database(bench.postgres))
+        database = stack.enter_context(Database.open(url))
+        config = workload.write_config(folder, bench.servers, topic=topic, partitioned_by_key=True)
+        running = [Running(SAPMA, "run", config, "--db", url) for _ in range(count)]
+        for worker in running:
+            stack.callback(worker.process.kill)
+        wait_for(lambda: len(query(database, "select 1 from shard_health")) == PARTITIONS)
+        asyncio.run(asyncio.sleep(3))
+        asyncio.run(send_keyed(bench.servers, topic, PARTITIONS, workload.events(events)))
+        wait_for(lambda: accepted(database) == events)
+        for worker in running:
+            worker.process.terminate()
+        seconds = [worker.cost().cpu_seconds for worker in running]
+    if min(seconds) < max(seconds) / 2:
+        raise SystemExit(f"The workers did not share the topic: {seconds} CPU-seconds.")
+    return sum(seconds)

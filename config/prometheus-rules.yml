@@ -1,0 +1,47 @@
+# Prometheus alert rules for Sapma itself. They expect a scrape job named "sapma".
+groups:
+  - name: sapma
+    rules:
+      - alert: SapmaDown
+        expr: absent(up{job="sapma"} == 1)
+        for: 3m
+        labels: {severity: critical}
+        annotations: {summary: "No Sapma worker answers, so nothing is watched."}
+      - alert: SapmaStalled
+        expr: sapma_stalled == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.monitor }} has work and makes no progress."}
+      - alert: SapmaLostKafka
+        expr: time() - sapma_kafka_contact_timestamp_seconds > 300
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.monitor }} has not heard from Kafka for 5 minutes."}
+      - alert: SapmaFallingBehind
+        expr: >
+          sum by (monitor) (sapma_lag_events)
+          > 300 * sum by (monitor) (rate(sapma_events_total[5m]))
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.monitor }} needs over 5 minutes to read its backlog."}
+      - alert: SapmaLosingEvents
+        expr: >
+          sum by (monitor, outcome) (rate(sapma_events_total{outcome=~"late|invalid|over_limit"}[15m]))
+          > ignoring (outcome) group_left
+          0.05 * sum by (monitor) (rate(sapma_events_total{outcome!="filtered"}[15m]))
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "Over 5% of the events of {{ $labels.monitor }} are {{ $labels.outcome }}."}
+      - alert: SapmaNearSeriesLimit
+        expr: sapma_series_limit_share > 0.9
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.monitor }} is near max_series."}
+      - alert: SapmaSlowCommits
+        expr: histogram_quantile(0.9, sum by (monitor, le) (rate(sapma_commit_seconds_bucket[15m]))) > 5
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "Commits of {{ $labels.monitor }} take over 5 seconds."}
+      - alert: SapmaCannotNotify
+        expr: min_over_time(sapma_notifications_queued[10m]) > 0 and increase(sapma_notification_failures_total[10m]) > 0
+        labels: {severity: critical}
+        annotations: {summary: "Notifications to {{ $labels.route }} are not getting through."}

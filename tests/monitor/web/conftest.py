@@ -1,0 +1,77 @@
+import json
+import shutil
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from fastapi.testclient import TestClient
+
+from monitor.config.http import Http
+from monitor.config.models import Monitor
+from monitor.service.job import Job
+from monitor.service.replay import replay
+from monitor.service.vitals import Vitals
+from monitor.web.app import create_app
+from sinks.sql.database import Database
+from tests.monitor.service.streams import WATCH, at
+
+HOSTILE = "<img src=x onerror=alert(1)> $x^$ \uffff"
+CLOCK = SimpleNamespace(now=lambda: at(3000), monotonic=lambda: 0)
+WINDOWS = {
+    "drift": {"fields": ["tag"]},
+    "relations": {"source": "host", "target": "peer"},
+    "model": {"id": "id", "prediction": "p", "label": "y"},
+}
+
+
+def _events():
+    """At hour 30 all goes wrong for one host. The stream stops for hour 10."""
+    random = np.random.default_rng(0)
+    for number in (*range(3600), *range(3960, 36 * 360)):
+        is_bad, truth = 30 * 360 <= number < 32 * 360, int(random.random() < 0.5)
+        yield {
+            "timestamp": at(number / 6),
+            "host": HOSTILE,
+            "ms": random.normal(100, 3) * (50 if is_bad else 1),
+            "tag": HOSTILE if is_bad else "plain",
+            "peer": f"{HOSTILE if is_bad else 'db'}{number % 5}",
+            "id": number,
+            "p": 0.1 + 0.8 * (truth != is_bad),
+            "y": truth,
+        }
+    yield {"timestamp": at(36 * 60 - 1), "host": "young", "ms": 1}
+    yield {"timestamp": HOSTILE}
+
+
+@pytest.fixture(scope="package")
+def history(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("web")
+    (file := folder / "events.jsonl").write_text("\n".join(map(json.dumps, _events())))
+    return Job(Monitor.model_validate(WATCH | WINDOWS | {"by": "host"}), [file])
+
+
+@pytest.fixture(scope="package")
+def _replayed(history):
+    path = history.source[0].with_name("replayed.db")
+    replay([history], f"sqlite:///{path}", CLOCK.now(), lambda share: None)
+    return path
+
+
+@pytest.fixture
+def stored(_replayed, tmp_path):
+    """The URL of a database with an alarm of each kind."""
+    return f"sqlite:///{shutil.copy(_replayed, tmp_path / 'sapma.db')}"
+
+
+@pytest.fixture
+def connect():
+    opened = []
+
+    def connect(url, vitals=None, /, **http):
+        opened.append(Database.open(url))
+        app = create_app(opened[-1], Http(**http), vitals or Vitals(CLOCK))
+        return TestClient(app, "http://127.0.0.1:8080")
+
+    yield connect
+    for database in opened:
+        database.close()

@@ -1,0 +1,50 @@
+import pytest
+
+from monitor.config.notify import Notify
+from sinks.notify.courier import Address, Courier
+from sinks.notify.paging import Paging, Route
+from sinks.records import Changes
+from sinks.sql.outbox import GATHER
+from sinks.times import MINUTE
+from tests.sinks.samples import at
+
+
+class Pager:
+    """A shard and a courier, with the test as their clock."""
+
+    def __init__(self, database, shard, url):
+        self.database, self.shard, self.time = database, shard, at(12)
+        self.route, self.is_caught_up = Route("team"), False
+        self.use("webhook", url)
+
+    def use(self, kind, url, **settings):
+        self._address = Address(
+            "team", ["shop"], Notify(type=kind, url=url, **settings).channel(), "https://page"
+        )
+        self.restart()
+
+    def restart(self):
+        self.courier = Courier(self.database, self._address, lambda: self.time)
+
+    @property
+    def paging(self):
+        return Paging([self.route], self.time, self.is_caught_up, MINUTE)
+
+    def commit(self, *alarms, shard=None):
+        (shard or self.shard).commit(Changes(alarms={it.id: it for it in alarms}), self.paging)
+        return self
+
+    def report(self):
+        self.shard.report(0, 1, self.paging)
+        return self
+
+    def deliver(self, after=GATHER):
+        self.time += after
+        while self.courier.work():
+            pass
+        return self
+
+
+@pytest.fixture
+def pager(database, shard, receiver):
+    return Pager(database, shard, receiver.url)
