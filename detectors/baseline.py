@@ -97,13 +97,13 @@ def _change_view(
     own: Any, rhythms: Any, periods: tuple[Period, Period], view: int, time: int, width: int
 ) -> None:
     """Restates the window under another rhythm, taking its buckets to be adjacent."""
-    kept = min(own.seen, WINDOW)
-    for age in range(1, kept + 1):
-        then = time - age * width
+    values, turns = ordered(own).copy(), own.turns.copy()
+    for at in range(len(values)):
+        then = time - ((own.seen - 1 - np.int64(turns[at])) % WINDOW + 1) * width
         change = _season(rhythms, periods, own.rhythm, then) - _season(rhythms, periods, view, then)
-        own.ring[(own.seen - age) % WINDOW] += change
-    for at, value in enumerate(np.sort(own.ring[:kept])):
-        own.ordered[at] = value
+        values[at] += change
+    for at, before in enumerate(np.argsort(values)):
+        own.ordered[at], own.turns[at] = values[before], turns[before]
     own.rhythm, own.trend, own.rise = view, 0.0, 0.0
 
 

@@ -13,12 +13,17 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def kernel(function: Function) -> Function:
     """Compile on first use and cache on disk. A kernel lets other threads run meanwhile."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    try:
+        compiled.enable_caching()  # beside the source, or else in the user's cache folder
+    except RuntimeError:
+        _announce("No folder can keep the compiled numerics. Set NUMBA_CACHE_DIR to one.")
+    return cast(Function, compiled)
 
 
 @cache
-def _announce() -> None:
-    logging.getLogger(__name__).info("Compiling the numerics. Later runs skip this step.")
+def _announce(message: str = "Compiling the numerics, which later runs find ready.") -> None:
+    logging.getLogger(__name__).info(message)
 
 
 class _Announcer(event.Listener):

@@ -1,4 +1,4 @@
-"""A trailing window that is also kept in sorted order."""
+"""A trailing window, kept in sorted order."""
 
 from typing import Any
 
@@ -9,31 +9,36 @@ from detectors.kernel import kernel
 
 
 def window_fields(length: int, dtype: type) -> list[tuple[Any, ...]]:
-    return [("seen", np.int64), ("ring", dtype, length), ("ordered", dtype, length)]
+    """`turns` has, for each of the sorted values, its number of arrival modulo the length."""
+    turn = np.uint8 if length <= 256 else np.uint16
+    return [("seen", np.int64), ("ordered", dtype, length), ("turns", turn, length)]
 
 
 @kernel
 def ordered(window: Any) -> Floats:
-    values: Floats = window.ordered[: min(window.seen, len(window.ring))]
+    values: Floats = window.ordered[: min(window.seen, len(window.ordered))]
     return values
 
 
 @kernel
 def push(window: Any, value: float) -> None:
     """Add a value, in place of the oldest once the window is full."""
-    ring, values = window.ring, window.ordered
-    turn = window.seen % len(ring)
-    last = min(window.seen, len(ring) - 1)
-    hole = np.searchsorted(values, ring[turn]) if window.seen >= len(ring) else last
-    ring[turn] = value
-    value = ring[turn]  # as rounded by the ring, so that it is found again
+    values, turns = window.ordered, window.turns
+    turn = window.seen % len(values)
+    hole = last = min(window.seen, len(values) - 1)
+    if window.seen >= len(values):
+        hole = 0
+        for at in range(len(turns)):  # With no branch, the search is vectorised.
+            hole += at * (turns[at] == turn)
+    values[hole] = value
+    value = values[hole]  # as rounded by the window
     while hole > 0 and values[hole - 1] > value:
-        values[hole] = values[hole - 1]
+        values[hole], turns[hole] = values[hole - 1], turns[hole - 1]
         hole -= 1
     while hole < last and values[hole + 1] < value:
-        values[hole] = values[hole + 1]
+        values[hole], turns[hole] = values[hole + 1], turns[hole + 1]
         hole += 1
-    values[hole] = value
+    values[hole], turns[hole] = value, turn
     window.seen += 1
 
 

@@ -4,6 +4,7 @@ Warming them all would take hours, so 256 are warmed and the others get copies o
 """
 
 import asyncio
+import gc
 import json
 import sys
 import time
@@ -19,6 +20,7 @@ from benchmarks.speed import workload
 from benchmarks.speed.detection import WARM
 from benchmarks.speed.measuring import Bench, cost, query, report, require_all
 from benchmarks.speed.topics import temporary_topic
+from monitor.cli.app import GC_THRESHOLD
 from monitor.config.loading import load_config
 from monitor.engine.snapshots import SNAPSHOT_EVERY
 from monitor.service import daemon
@@ -100,6 +102,7 @@ def prepare(config: Path, url: str, series: int) -> None:
 def watch(config: Path, url: str) -> None:
     """`sapma run --exit-at-end`, with a task that notes how late the event loop wakes it."""
     began, figures, run_workers = time.monotonic(), {"stall": 0.0}, daemon.run_workers
+    gc.set_threshold(GC_THRESHOLD)
     daemon.Vitals = lambda clock: vitals
     vitals = Vitals(Clock())
 

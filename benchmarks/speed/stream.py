@@ -20,10 +20,9 @@ from benchmarks.speed.measuring import (
 )
 from benchmarks.speed.topics import send_keyed, temporary_topic
 from benchmarks.speed.workload import PARTITIONS
+from monitor.cli.app import GC_THRESHOLD
 from sinks.sql.database import Database
 from tests.services.postgres import empty_database
-
-_GC_THRESHOLD = 200_000  # the daemon's
 
 
 def daemon_seconds(servers: str, topic: str, events: int) -> float:
@@ -43,7 +42,7 @@ def peers(bench: Bench) -> None:
         ours = daemon_seconds(servers, topic, events)
         theirs = [
             peer("bare_loop", servers, topic, events).cpu_seconds,
-            peer("bare_loop", servers, topic, events, _GC_THRESHOLD).cpu_seconds,
+            peer("bare_loop", servers, topic, events, GC_THRESHOLD).cpu_seconds,
             peer("river_script", servers, topic, events).cpu_seconds,
         ]
         started, read = (peer("quix_app", servers, topic, n).cpu_seconds for n in (1, few))

@@ -1,5 +1,6 @@
 """The commands, and the exit codes that they share."""
 
+import gc
 import sys
 
 import typer
@@ -19,6 +20,8 @@ from monitor.cli.tune import tune
 from monitor.cli.warm import warm
 from monitor.errors import InputError, Unavailable
 from sinks.errors import Fenced, StoreError, StoreUnavailable
+
+GC_THRESHOLD = 200_000  # Each record is an object: collecting often costs a third of the time.
 
 app = typer.Typer(
     help="Anomaly monitoring for event streams: Kafka or files in, merged alarms in SQL.",
@@ -44,6 +47,7 @@ app.command()(produce)
 
 def main() -> None:
     log_to_stderr()
+    gc.set_threshold(GC_THRESHOLD)
     try:
         app()
     except (InputError, StoreError) as error:

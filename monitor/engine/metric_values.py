@@ -32,7 +32,7 @@ class MetricValues:
         values = np.full(len(roll.slots), 0.0 if aggregate.zero_without_events else np.nan)
         events = np.zeros(len(roll.slots), np.int64)
         rows = _rows_of(summary, cells, roll)
-        order = np.lexsort((summary.bins, rows))[np.count_nonzero(rows < 0) :]
+        order = _by_row_and_bin(rows, summary.bins)[np.count_nonzero(rows < 0) :]
         if len(order):
             summary, rows = summary.take(order), rows[order]
             firsts = np.flatnonzero(np.diff(rows, prepend=-1))
@@ -63,6 +63,14 @@ class MetricValues:
         for metric in stored.keys() & self._counters.keys() - redefined:
             self._counters[metric].state = stored[metric]
         self._changed = bool(stored)
+
+
+def _by_row_and_bin(rows: Ints, bins: Ints) -> Ints:
+    """Sorting one number is several times quicker than sorting pairs."""
+    lowest, highest = int(bins.min(initial=0)), int(bins.max(initial=0))
+    if (span := highest - lowest + 1) * (int(rows.max(initial=0)) + 1) < 2**62:
+        return np.argsort(rows * span + (bins - lowest))
+    return np.lexsort((bins, rows))
 
 
 def _rows_of(summary: Summary, cells: Summary, roll: RollCall) -> Ints:

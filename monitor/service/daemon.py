@@ -15,9 +15,7 @@ from sinks.sql.sole_daemon import sole_daemon
 
 
 def run_daemon(config: Config, db: str, exit_at_end: bool) -> None:
-    # Each record is an object, and collecting that often would cost a third of the time.
-    gc.freeze()
-    gc.set_threshold(200_000)
+    gc.freeze()  # What is imported stays, and need not be searched again.
     with Database.open(db) as database, sole_daemon(database):
         asyncio.run(run_workers(config, database, exit_at_end))
 

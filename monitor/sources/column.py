@@ -56,8 +56,11 @@ class Column:
     ([7.0, 7.5, nan, nan], ['7', '7.50', 'true', None])
     """
 
-    def __init__(self, values: list[Any]) -> None:
+    def __init__(self, values: list[Any], types: set[type] | None = None) -> None:
+        """`types` spares a pass over the values, where a decoder has vouched for them."""
         self.values = values
+        if types:
+            self.types = types
 
     def __len__(self) -> int:
         return len(self.values)

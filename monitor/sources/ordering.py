@@ -18,6 +18,7 @@ from monitor.sources.column import Ints
 RUN_EVENTS = 2**18
 BLOCK_EVENTS = 2**12
 BATCH_EVENTS = 2**16
+_FEW_TEXTS = 256  # which are quicker to keep than to sift
 Rows = NDArray[Any]
 
 
@@ -106,6 +107,8 @@ class Sorter:
         return events, rows["origin"]
 
     def _texts_of(self, rows: Rows, series: Mapping[int, str], words: Mapping[int, str]) -> _Texts:
+        if len(series) + len(words) <= _FEW_TEXTS:
+            return _Texts(dict(series), dict(words))
         keys = np.unique(rows["key"][rows["selected"] != 0]).tolist()
         hashes = rows["values"][:, self._word_columns]
         hashes = np.unique(hashes[~np.isnan(hashes)]).astype(np.int64).tolist()
@@ -115,6 +118,9 @@ class Sorter:
 
 def _sorted(parts: list[Rows]) -> Rows:
     rows = np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
+    steps = np.diff(rows["time"])
+    if steps.min(initial=0) >= 0 and np.diff(rows["origin"])[steps == 0].min(initial=0) >= 0:
+        return rows
     return rows.take(np.lexsort((rows["origin"], rows["time"])))
 
 

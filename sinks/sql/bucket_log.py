@@ -88,8 +88,8 @@ class BucketLog:
         last = connection.scalar(query.with_only_columns(column.start_ms).offset(size - 1).limit(1))
         if last is not None:
             query = query.where(column.start_ms <= last)
-        found = [tuple(row) for row in connection.execute(query)]
-        rows = np.array(found, list(_OBSERVED.items()))  # None is NaN.
+        with connection.execute(query) as result:  # The driver's own rows are much quicker.
+            rows = np.fromiter(result.cursor, list(_OBSERVED.items()))  # None is NaN.
         return [
             self._named(connection, metric, rows[rows["metric_id"] == metric])
             for metric in np.unique(rows["metric_id"]).tolist()

@@ -43,8 +43,8 @@ class Names:
     def names(self, connection: Connection, ids: list[int]) -> list[str]:
         by_id: dict[int, str] = {}
         for some in in_parts(ids):
-            rows = connection.execute(self._table.select().where(self._own, self._among(some)))
-            by_id |= {row.id: row.name for row in rows}
+            named = select(self._table.c.id, self._table.c.name).where(self._own, self._among(some))
+            by_id.update(connection.execute(named).all())
         return [by_id[number] for number in ids]
 
     def _renew(self, connection: Connection, starts: dict[str, int], until: int) -> None:

@@ -1,6 +1,6 @@
 """The daemon's side of storage: own a shard, commit to it exactly once, and resume from it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, exists, func, select, update
@@ -15,10 +15,11 @@ from sinks.sql.bucket_log import BucketLog
 from sinks.sql.database import Database
 from sinks.sql.intake import write_intake
 from sinks.sql.monitors import register, take_shard
+from sinks.sql.pieces import StoredPieces
 from sinks.sql.silences import read_silences
 from sinks.sql.statements import upsert
 
-READ_ROWS = 100_000
+READ_ROWS = 500_000
 PRUNE_ROWS = 20_000
 _NOBODY = Paging()
 
@@ -46,10 +47,8 @@ class Shard:
         self._commits = self._names_compared = 0
         self._log: BucketLog | None = None
 
-    def load_state(self) -> dict[str, bytes]:
-        pieces = select(tables.state).where(tables.state.c.shard_id == self._id)
-        with self._database.reading() as connection:
-            return {row.name: row.data for row in connection.execute(pieces)}
+    def load_state(self) -> Mapping[str, bytes]:
+        return StoredPieces(self._database, self._id)
 
     def open_alarms(self) -> list[Alarm]:
         alarm = tables.alarms.c

@@ -8,6 +8,7 @@ from typing import IO, Any, NamedTuple
 from monitor.config.models import Monitor
 from monitor.sources.formats.base import SAMPLE_ROWS, Chunk, EventFile, open_bytes
 from monitor.sources.json_fields import LARGEST_MESSAGE, sample_fields
+from monitor.sources.lines import Lines
 from monitor.sources.messages import picker_for
 from monitor.sources.projection import Records
 
@@ -15,7 +16,7 @@ _BLOCK_BYTES = 2**20
 
 
 class Payloads(NamedTuple):
-    payloads: list[bytes]
+    payloads: Sequence[bytes]
     lines: Sequence[int]
     progress: float
 
@@ -45,10 +46,11 @@ class JsonLinesFile(MessageFile):
         first_line = 1
         with open_bytes(self.path) as (stream, progress):
             while block := _whole_lines(stream):
-                payloads = block.replace(b"\r\n", b"\n").split(b"\n")[:-1]
+                whole = Lines(block.replace(b"\r\n", b"\n") if b"\r" in block else block)
+                payloads: Sequence[bytes] = whole
                 lines: Sequence[int] = range(first_line, first_line + len(payloads))
                 first_line += len(payloads)
-                if not all(map(bytes.strip, payloads)):
+                if not whole.are_all_braced():
                     filled = list(map(bytes.strip, payloads))
                     payloads, lines = list(compress(payloads, filled)), [*compress(lines, filled)]
                 yield Payloads(payloads, lines, progress())

@@ -239,6 +239,8 @@ def upgrade() -> None:
     words = _WORDS[op.get_bind().dialect.name]
     for statement in _SCHEMA.format(**words).split(";"):
         op.execute(statement)
+    if op.get_bind().dialect.name == "postgresql":  # Compressing floats is slow, and gains little.
+        op.execute("alter table shard_state alter data set storage external")
     for (view, watch), kinds in _WINDOW_VIEWS.items():
         columns = ", ".join(
             f'{_FINDINGS[kind].format(name=name, **words)} as "{name}"'
