@@ -13,6 +13,8 @@ import typer
 from monitor.cli.backtests import reporting, run_jobs
 from monitor.cli.options import DbOption
 from monitor.cli.stderr import say
+from monitor.errors import InputError
+from monitor.service.clock import Clock
 
 _QUERY = "select raised_at, series, kind, score, summary from alarms order by score desc"
 _MODEL_QUERY = "select window_start, verdict, accuracy, estimated_accuracy from model_windows"
@@ -23,17 +25,22 @@ def demo(
     report: Annotated[
         Path, typer.Option(metavar="FILE.html", help="Where to write the alarms' pictures.")
     ] = Path("sapma-demo.html"),
+    save: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Only write the service's events and incidents there."),
+    ] = None,
 ) -> None:
     """Generate three days of a service and of a model, and find what went wrong in them."""
     from monitor.demo import fraud_model
     from monitor.demo.scenario import write_scenario
     from monitor.evaluation.report import evaluate_stored
-    from monitor.service.clock import Clock
     from monitor.service.job import Job
     from sinks.records import tie_break
     from sinks.terminal import SHORT_ID, print_alarms
 
     assert db is not None
+    if save:
+        return _save(save)
     with reporting(report, db) as (_, results), TemporaryDirectory() as folder:
         scenario = write_scenario(Path(folder), Clock().now())
         say(f"Generated {scenario.event_count:,} checkout requests in three regions, with:")
@@ -64,6 +71,18 @@ def demo(
     for alarm in alarms[:1]:
         print(f"  {shlex.quote(_command())} explain {alarm.id[:SHORT_ID]} --db {url}")
     print(f"  {shlex.quote(_command())} serve --db {url}")
+
+
+def _save(folder: Path) -> None:
+    from monitor.demo.scenario import write_scenario
+
+    try:
+        scenario = write_scenario(folder, Clock().now())
+    except OSError as error:
+        raise InputError(f"--save: cannot write in {folder}: {error.strerror}.") from None
+    say(f"Wrote {scenario.events} and {scenario.incidents}, with:")
+    for chapter in scenario.story:
+        say(f"  {chapter}")
 
 
 def _command() -> str:

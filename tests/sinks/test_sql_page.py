@@ -4,6 +4,7 @@ from pathlib import Path
 from sqlalchemy import inspect
 
 from monitor.evaluation.events import Tally, measure
+from sinks.notify.paging import Paging, Route
 from sinks.records import Changes, Reject
 from sinks.sql.evaluations import store_evaluations
 from tests.sinks.samples import alarm, at, buckets, rows, window
@@ -19,7 +20,8 @@ def test_every_query_on_the_page_finds_rows(database, shard):
             alarms={"a1": alarm()},
             rejects=[Reject("orders[0]@7", "not JSON", "{")],
             totals={"accepted": 3},
-        )
+        ),
+        Paging([Route("hook")], is_caught_up=True),
     )
     store_evaluations(database, [(measure("shop", Tally(0, [], 1, 1)), [])], slack=0, now=at(20))
     queries = re.findall(r"```sql\n(.*?)```", PAGE, re.DOTALL)
