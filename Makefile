@@ -5,7 +5,7 @@ DEV_LOCK := requirements-dev.lock
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 \
 	--custom-compile-command "make lock" pyproject.toml
 
-.PHONY: help install demo test lint lock bench kafka kafka-stop
+.PHONY: help install demo test lint docs lock bench kafka kafka-stop
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-11s %s\n", $$1, $$2}' Makefile
@@ -23,6 +23,9 @@ lint: .venv/.installed-dev ## Check style, types and layering
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.installed ## Write the references from the config models and the commands
+	$(BIN)/python docs/generate.py
 
 lock: | $(BIN)/uv ## Pin the dependencies of pyproject.toml; ARGS=--upgrade moves the pins
 	$(COMPILE) $(ARGS) --output-file $(LOCK)

@@ -3,7 +3,7 @@
 #   docker compose up --build --detach
 #   docker compose exec postgres psql -U sapma -c "select series, kind, summary from alarms"
 #
-# Ports are published on loopback only, since Kafka has no login here and the password is known.
+# Ports are published on loopback only, since Kafka has no login here and the passwords are known.
 
 x-sapma: &sapma
   build: .
@@ -12,6 +12,7 @@ x-sapma: &sapma
   environment:
     KAFKA: kafka:19092
     DATABASE: postgresql://sapma:${POSTGRES_PASSWORD:-sapma}@postgres/sapma
+    SAPMA_TOKEN: ${SAPMA_TOKEN:-sapma-demo-token}
 
 services:
   kafka:
@@ -56,6 +57,7 @@ services:
   daemon:
     <<: *sapma
     command: [run, /etc/sapma/compose.yaml]
+    ports: ["127.0.0.1:8080:8080"]
     stop_grace_period: 30s
     depends_on:
       kafka: {condition: service_healthy}

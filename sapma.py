@@ -2,5 +2,10 @@
 
 from importlib.metadata import version
 
-__all__ = ["__version__"]
+from detectors.textbook import cusum, ewma, lof, robust_z
+from monitor.errors import InputError
+from monitor.notebook.replay import replay
+from monitor.notebook.result import Result
+
+__all__ = ["InputError", "Result", "__version__", "cusum", "ewma", "lof", "replay", "robust_z"]
 __version__ = version("sapma")

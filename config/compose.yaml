@@ -2,6 +2,7 @@
 
 database: "${DATABASE}"
 kafka: {bootstrap_servers: "${KAFKA}"}
+http: {listen: "0.0.0.0:8080", token: "${SAPMA_TOKEN}", url: "http://127.0.0.1:8080"}
 
 monitors:
   - name: checkout

@@ -6,10 +6,12 @@ import sys
 import typer
 
 from monitor.cli.alarms import alarms
+from monitor.cli.check import check, schema
 from monitor.cli.compare import compare
 from monitor.cli.demo import demo
 from monitor.cli.evaluate import evaluate
 from monitor.cli.explain import explain
+from monitor.cli.init import init
 from monitor.cli.on_call import incident, mark, silence
 from monitor.cli.produce import produce
 from monitor.cli.replay import replay
@@ -30,6 +32,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # It would print local variables, secrets among them.
 )
 app.command()(demo)
+app.command()(init)
+app.command()(check)
 app.command()(run)
 app.command()(warm)
 app.command()(replay)
@@ -43,6 +47,7 @@ app.command()(evaluate)
 app.command()(compare)
 app.command()(tune)
 app.command()(produce)
+app.command()(schema)
 
 
 def main() -> None:

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.cli.backtests import (
+from monitor.cli.backtests import replay_histories
+from monitor.cli.evaluate import SlackOption, WarmUpOption
+from monitor.cli.inputs import (
     FilesArgument,
     FromOption,
     Input,
     JobsOption,
     SchedulerOption,
     ToOption,
-    replay_histories,
 )
-from monitor.cli.evaluate import SlackOption, WarmUpOption
 from monitor.cli.options import Format, FormatOption
 from monitor.cli.stderr import say
 from monitor.errors import InputError

@@ -40,7 +40,8 @@ def demo(
 
     assert db is not None
     if save:
-        return _save(save)
+        _save(save)
+        return
     with reporting(report, db) as (_, results), TemporaryDirectory() as folder:
         scenario = write_scenario(Path(folder), Clock().now())
         say(f"Generated {scenario.event_count:,} checkout requests in three regions, with:")

@@ -5,9 +5,16 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.backtests import (
+from monitor.cli.backtests import replay_histories
+from monitor.cli.inputs import (
+    BucketOption,
+    ByOption,
+    FilesArgument,
     Input,
-    replay_histories,
+    TimeFormatOption,
+    TimeOption,
+    TimezoneOption,
+    given_hints,
 )
 from monitor.cli.options import (
     DEFAULT_DB,
@@ -43,18 +50,20 @@ def evaluate(
         Path | None,
         typer.Option(metavar="CSV", help="series,start,end; beside those recorded in --db."),
     ] = None,
-    files: Annotated[
-        list[Path] | None,
-        typer.Argument(metavar="[FILE]...", help="Replay these. Without any, use stored alarms."),
-    ] = None,
+    files: FilesArgument = None,
     config: ConfigOption = None,
     db: DbOption = None,
     slack: SlackOption = "0s",
     warm_up: WarmUpOption = "0s",
     monitor: MonitorOption = None,
     format: FormatOption = Format.TABLE,
+    time: TimeOption = None,
+    time_format: TimeFormatOption = None,
+    timezone: TimezoneOption = None,
+    bucket: BucketOption = None,
+    by: ByOption = None,
 ) -> None:
-    """Measure alarms against known incidents. With --db, the result is stored too."""
+    """Measure a replay of files, or else stored alarms, against known incidents."""
     from monitor.evaluation.report import evaluate_histories
     from monitor.evaluation.stored import stored_feedback, stored_histories
     from monitor.sources.incidents import read_incidents
@@ -63,8 +72,9 @@ def evaluate(
     leeway = parse_leeway(slack, warm_up)
     if incidents:
         read_incidents(incidents, "UTC")  # A mistake in it should show before a long replay.
-    if files:
-        (histories,) = replay_histories([Input(files).jobs(config)], source := db)
+    hints = given_hints(time, time_format, timezone, bucket, by)
+    if files or hints:
+        (histories,) = replay_histories([Input(files, hints=hints).jobs(config)], source := db)
     else:
         histories = stored_histories(source := db or _configured_database(config), monitor)
     recorded = stored_feedback(source, [it.monitor for it in histories]) if source else {}

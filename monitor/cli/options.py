@@ -1,5 +1,6 @@
 """Options that mean the same in every command."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
@@ -20,6 +21,12 @@ def _not_empty(url: str | None) -> str | None:
     if url == "":
         raise InputError("--db is empty. Give a URL, or leave the option out.")
     return url
+
+
+def _topic(name: str | None) -> str | None:
+    if name is not None and not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name):
+        raise InputError('--topic: a name has 1 to 249 letters, digits, ".", "_" or "-".')
+    return name
 
 
 FormatOption = Annotated[
@@ -43,6 +50,19 @@ ConfigOption = Annotated[
 ]
 MonitorOption = Annotated[
     str | None, typer.Option("--monitor", metavar="NAME", help="Only this monitor.")
+]
+
+
+TopicOption = Annotated[
+    str | None, typer.Option("--topic", metavar="NAME", help="The topic.", callback=_topic)
+]
+ServersOption = Annotated[
+    str | None,
+    typer.Option(
+        "--bootstrap-servers",
+        metavar="HOST:PORT",
+        help="By default the config's, or localhost:9092.",
+    ),
 ]
 
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from monitor.cli.inputs import FilesArgument
+from monitor.cli.options import ServersOption, TopicOption
 from monitor.errors import InputError
 
 if TYPE_CHECKING:
@@ -15,24 +16,15 @@ if TYPE_CHECKING:
 
 
 def produce(
-    files: Annotated[
-        list[Path] | None,
-        typer.Argument(
-            help="JSON Lines are sent as they are; CSV and Parquet rows as JSON objects.",
-            exists=True,
-            dir_okay=False,
-        ),
-    ] = None,
-    topic: Annotated[
-        str | None, typer.Option(help="By default the config's topic, or the demo's.")
-    ] = None,
+    files: FilesArgument = None,
+    topic: TopicOption = None,
     config: Annotated[
-        Path | None, typer.Option(help="Take the Kafka settings and the topic from this config.")
+        Path | None, typer.Option(metavar="FILE", help="Take the Kafka settings and topic from it.")
     ] = None,
-    bootstrap_servers: Annotated[
-        str | None, typer.Option(help="HOST:PORT. By default the config's, or localhost:9092.")
-    ] = None,
-    partitions: Annotated[int, typer.Option(min=1, help="If the topic must be created.")] = 1,
+    bootstrap_servers: ServersOption = None,
+    partitions: Annotated[
+        int, typer.Option(min=1, metavar="N", help="If the topic must be created.")
+    ] = 1,
     demo: Annotated[
         bool, typer.Option("--demo", help="Send three days of generated traffic, ending now.")
     ] = False,
@@ -54,6 +46,7 @@ def produce(
         raise InputError("Name the files to send, or else give --demo.")
     if follow and not demo:
         raise InputError("--follow is only for --demo.")
+    streams = [json_messages(path) for path in files or ()]  # A missing file shows at once.
     kafka, name = _destination(config, bootstrap_servers, topic, demo)
     console = Console(stderr=True, highlight=False, soft_wrap=True)
     progress = Progress(
@@ -70,8 +63,8 @@ def produce(
         async with open_topic(
             kafka, name, partitions, on_delivery=lambda count: progress.advance(task, count)
         ) as writer:
-            for path in files or ():
-                await writer.send(json_messages(path))
+            for stream in streams:
+                await writer.send(stream)
             if demo:
                 # A monitor that has read the topic would count a second history as late.
                 used = await has_messages(kafka, name)
@@ -110,8 +103,6 @@ def _destination(
     if bootstrap_servers is not None:
         kafka = kafka.model_copy(update={"bootstrap_servers": bootstrap_servers})
     if topic is not None:
-        if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", topic):
-            raise InputError('--topic: a name has 1 to 249 letters, digits, ".", "_" or "-".')
         return kafka, topic
     if len(topics) > 1:
         raise InputError(

@@ -5,20 +5,23 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.backtests import (
+from monitor.cli.backtests import reporting, run_jobs
+from monitor.cli.inputs import (
+    BucketOption,
+    ByOption,
     FilesArgument,
     FromOption,
     Input,
     JobsOption,
     SchedulerOption,
+    TimeFormatOption,
+    TimeOption,
+    TimezoneOption,
     ToOption,
-    reporting,
-    run_jobs,
+    given_hints,
 )
 from monitor.cli.options import ConfigOption, DbOption, Format, FormatOption
 from monitor.service.pool import open_pool
-
-_NO_CONFIG = "Without a config"
 
 
 def replay(
@@ -32,26 +35,11 @@ def replay(
     report: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Also write the alarms' pictures.")
     ] = None,
-    time: Annotated[
-        str | None,
-        typer.Option(metavar="COLUMN", help="The time column.", rich_help_panel=_NO_CONFIG),
-    ] = None,
-    time_format: Annotated[
-        str | None,
-        typer.Option(
-            metavar="PATTERN",
-            help="Such as %d/%m/%Y %H:%M or epoch_ms.",
-            rich_help_panel=_NO_CONFIG,
-        ),
-    ] = None,
-    timezone: Annotated[
-        str | None,
-        typer.Option(metavar="ZONE", help="Of times with no offset.", rich_help_panel=_NO_CONFIG),
-    ] = None,
-    bucket: Annotated[
-        str | None,
-        typer.Option(metavar="DURATION", help="Such as 5m.", rich_help_panel=_NO_CONFIG),
-    ] = None,
+    time: TimeOption = None,
+    time_format: TimeFormatOption = None,
+    timezone: TimezoneOption = None,
+    bucket: BucketOption = None,
+    by: ByOption = None,
     since: FromOption = None,
     until: ToOption = None,
     jobs: JobsOption = None,
@@ -61,8 +49,7 @@ def replay(
     from sinks.records import tie_break
     from sinks.terminal import print_alarms
 
-    flags = {"time": time, "time_format": time_format, "timezone": timezone, "bucket": bucket}
-    hints = {name: value for name, value in flags.items() if value is not None}
+    hints = given_hints(time, time_format, timezone, bucket, by)
     planned = Input(files, since, until, scheduler, as_arrived, hints).jobs(config)
     with reporting(report, db) as (db, results), open_pool(jobs, scheduler) as pool:
         results += run_jobs(planned, db, pool)

@@ -5,13 +5,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.cli.backtests import (
+from monitor.cli.inputs import (
+    BucketOption,
+    ByOption,
     FilesArgument,
     FromOption,
     Input,
     JobsOption,
     SchedulerOption,
+    TimeFormatOption,
+    TimeOption,
+    TimezoneOption,
     ToOption,
+    given_hints,
 )
 from monitor.cli.options import ConfigOption, Format, FormatOption, MonitorOption, chosen
 from monitor.cli.stderr import progress, say
@@ -40,6 +46,11 @@ def tune(
         str | None, typer.Option(metavar="URL", help="Heed the marks and incidents in it.")
     ] = None,
     format: FormatOption = Format.TABLE,
+    time: TimeOption = None,
+    time_format: TimeFormatOption = None,
+    timezone: TimezoneOption = None,
+    bucket: BucketOption = None,
+    by: ByOption = None,
     since: FromOption = None,
     until: ToOption = None,
     jobs: JobsOption = None,
@@ -50,7 +61,8 @@ def tune(
     from sinks.tunings import print_tunings
 
     allowed = parse_budget(budget)
-    planned = Input(files, since, until, scheduler).jobs(config)
+    hints = given_hints(time, time_format, timezone, bucket, by)
+    planned = Input(files, since, until, scheduler, hints=hints).jobs(config)
     planned = chosen({job.monitor.name: job for job in planned}, monitor)
     tunable = [job for job in planned if job.monitor.metrics]
     if bare := [f'"{job.monitor.name}"' for job in planned if not job.monitor.metrics]:

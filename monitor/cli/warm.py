@@ -1,11 +1,11 @@
 """`sapma warm`"""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from monitor.cli.backtests import summarize
+from monitor.cli.inputs import FilesArgument
 from monitor.cli.options import ConfigArgument, DbOption, MonitorOption, chosen, read_moment
 from monitor.cli.stderr import progress, say
 from monitor.service.clock import Clock
@@ -14,7 +14,7 @@ from sinks.times import format_time
 
 def warm(
     config: ConfigArgument,
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="The stream's past.")],
+    files: FilesArgument,
     db: DbOption = None,
     monitor: MonitorOption = None,
     until: Annotated[
@@ -32,6 +32,6 @@ def warm(
         for own in chosen({it.name: it for it in settings.monitors}, monitor):
             end = None if until is None else read_moment("--until", until, now, own.timezone)
             with progress(f"Warming {own.name}") as on_progress:
-                result, end = warming.warm(own, files, database, end, now, on_progress)
+                result, end = warming.warm(own, files or (), database, end, now, on_progress)
             summarize([result], f"Warmed {own.name} with")
             say(f"`sapma run` will count its topic's events from {format_time(end)} on.")

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, StrictBool, StrictFloat, StrictInt, model_validator
 
-from monitor.config.fields import Name, Section, listed
+from monitor.config.fields import Listed, Name, Section
 
 
 def _date_as_text(value: Any) -> Any:
@@ -13,21 +13,20 @@ def _date_as_text(value: Any) -> Any:
 
 
 Scalar = Annotated[StrictBool | StrictInt | StrictFloat | str, BeforeValidator(_date_as_text)]
-Scalars = Annotated[list[Scalar], BeforeValidator(listed)]
 
 
 class Condition(Section):
-    """Tests on one field, all of which must hold."""
+    """A filter's tests on one field. A bare value means `eq`, and a list `in`."""
 
-    eq: Scalar | None = None
-    ne: Scalar | None = None
-    in_: Scalars | None = Field(None, alias="in")
-    not_in: Scalars | None = None
-    gt: float | None = None
-    gte: float | None = None
-    lt: float | None = None
-    lte: float | None = None
-    exists: bool | None = None
+    eq: Scalar | None = Field(None, description="Equal to.")
+    ne: Scalar | None = Field(None, description="Present, and not equal to.")
+    in_: Listed[Scalar] | None = Field(None, alias="in", description="One of.")
+    not_in: Listed[Scalar] | None = Field(None, description="Present, and none of.")
+    gt: float | None = Field(None, description="Above.")
+    gte: float | None = Field(None, description="At least.")
+    lt: float | None = Field(None, description="Below.")
+    lte: float | None = Field(None, description="At most.")
+    exists: bool | None = Field(None, description="Whether it has a value other than null.")
 
     @model_validator(mode="after")
     def _tests_something(self) -> Self:
@@ -42,4 +41,5 @@ def _spelled_out(value: Any) -> Any:
     return {"in" if isinstance(value, list) else "eq": value}
 
 
-Filter = dict[Name, Annotated[Condition, BeforeValidator(_spelled_out)]]
+_AS_WRITTEN = BeforeValidator(_spelled_out, json_schema_input_type=Condition | Listed[Scalar])
+Filter = dict[Name, Annotated[Condition, _AS_WRITTEN]]

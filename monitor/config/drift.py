@@ -1,20 +1,20 @@
 """The `drift` section."""
 
 from hashlib import blake2b
-from typing import Annotated, Self
+from typing import Self
 
-from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
+from pydantic import Field, PrivateAttr, model_validator
 
-from monitor.config.fields import Moment, Name, Section, in_zone, listed
+from monitor.config.fields import Listed, Moment, Name, Section, in_zone
 from monitor.config.windows import FieldRead, WindowSection
 
 
 class Reference(Section):
     """A file, or a period of the stream."""
 
-    file: Annotated[str, Field(min_length=1)] | None = None
-    start: Moment | None = None
-    end: Moment | None = None
+    file: str | None = Field(None, min_length=1, description="Relative to the config.")
+    start: Moment | None = Field(None, description="With no offset, in the monitor's `timezone`.")
+    end: Moment | None = Field(None, description="Likewise.")
     _summary: bytes | None = PrivateAttr(None)
 
     @model_validator(mode="after")
@@ -40,12 +40,16 @@ class Reference(Section):
 
 
 class Drift(WindowSection):
-    fields: Annotated[list[Name], BeforeValidator(listed)] = Field(min_length=1)
-    categorical: Annotated[list[Name], BeforeValidator(listed)] = Field(
+    """Each window's distributions, against a reference."""
+
+    fields: Listed[Name] = Field(
+        min_length=1, description="Numbers are compared by rank, and text by category."
+    )
+    categorical: Listed[Name] = Field(
         [], description="Those of the fields whose numbers are only codes."
     )
     reference: Reference | None = Field(None, description="The stream's own past if absent.")
-    max_series: int = Field(1000, ge=1, le=1_000_000)
+    max_series: int = Field(1000, ge=1, le=1_000_000, description="The series that get a verdict.")
 
     @model_validator(mode="after")
     def _names_fields_once(self) -> Self:

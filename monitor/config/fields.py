@@ -1,8 +1,9 @@
 """The building blocks of the config's models."""
 
 import re
+from collections.abc import Collection
 from datetime import date, datetime, time
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import (
@@ -10,14 +11,18 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    GetPydanticSchema,
     PlainSerializer,
     SecretStr,
     StringConstraints,
+    WithJsonSchema,
     model_validator,
 )
 
 from monitor.errors import did_you_mean
 from sinks.times import DAY, format_duration, from_datetime, parse_duration
+
+Item = TypeVar("Item")
 
 _LONGEST_DURATION = 3650 * DAY
 
@@ -50,6 +55,14 @@ def one_of(word: str, choices: Any, what: str) -> str:
         if choice.lower() == word.lower():
             return str(choice)
     raise ValueError(f'unknown {what} "{word}". {did_you_mean(word, choices)}')
+
+
+def choice(choices: Collection[str], what: str) -> GetPydanticSchema:
+    """Annotates text that must be `one_of` these. Editors offer them."""
+    return GetPydanticSchema(
+        AfterValidator(lambda word: one_of(word, choices, what)).__get_pydantic_core_schema__,
+        lambda *_: {"type": "string", "enum": list(choices)},
+    )
 
 
 def listed(value: Any) -> Any:
@@ -97,9 +110,15 @@ def _quoted(secret: Any) -> Any:
     return secret
 
 
-Moment = Annotated[datetime, BeforeValidator(_moment)]
+Listed = Annotated[list[Item], BeforeValidator(listed)]
+Moment = Annotated[datetime, BeforeValidator(_moment), WithJsonSchema({"type": "string"})]
 Password = Annotated[SecretStr, BeforeValidator(_quoted)]
-Duration = Annotated[int, BeforeValidator(_duration), PlainSerializer(format_duration)]
+Duration = Annotated[
+    int,
+    BeforeValidator(_duration),
+    PlainSerializer(format_duration),
+    WithJsonSchema({"anyOf": [{"type": "string", "pattern": r"^\s*\d"}, {"const": 0}]}),
+]
 Timezone = Annotated[str, AfterValidator(_timezone)]
 Name = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=r"^[^\x00]*$")]
 Topic = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9._-]{1,249}$")]

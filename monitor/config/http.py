@@ -20,6 +20,8 @@ def is_loopback(host: str) -> bool:
 
 
 class Http(Section):
+    """Where the page, the API and the daemon's own metrics are served."""
+
     listen: str = Field("127.0.0.1:8080", description="`HOST:PORT`.")
     token: Password | None = Field(
         None, description="16 characters or more. Required on any address but loopback."

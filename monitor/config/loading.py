@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -12,25 +12,32 @@ from ruamel.yaml import YAML
 from ruamel.yaml.constructor import DuplicateKeyError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
+from monitor.config.fields import Section
+from monitor.config.kafka import Kafka
 from monitor.config.models import Config
 from monitor.errors import InputError
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _QUOTED = re.compile(r""" (?!'.'|'\\.'|'<[\w ]+>')['"].*""")  # except a sign or a token
 Place = Sequence[str | int]
+Settings = TypeVar("Settings", bound=Section)
 
 
 def load_config(path: Path) -> Config:
-    document = _read_yaml(path)
-    if not isinstance(document, dict):
-        raise InputError(f'{path}: a config is a mapping with a "monitors" list.')
-    try:
-        config = Config.model_validate(_with_environment(document, path, ()))
-    except ValidationError as error:
-        problems = dict.fromkeys(_describe(path, problem) for problem in error.errors())
-        raise InputError("\n".join(problems)) from None
+    return parse_config(_read_mapping(path), path)
+
+
+def parse_config(document: dict[str, Any], path: Path) -> Config:
+    """Errors name `path`, and files are relative to it."""
+    config = _validated(Config, document, path, ())
     _read_references(config, path)
     return config
+
+
+def load_kafka(path: Path) -> tuple[Kafka, dict[str, Any]]:
+    """A file's `kafka` section, also as it is written. The file needs no other."""
+    written = _read_mapping(path).get("kafka", {})
+    return _validated(Kafka, written, path, ("kafka",)), written
 
 
 def load_live_config(path: Path) -> Config:
@@ -40,6 +47,14 @@ def load_live_config(path: Path) -> Config:
         if monitor.topic is None:
             raise InputError(f'{path}: monitors[{at}]: give the "topic" to read from Kafka.')
     return config
+
+
+def _validated(kind: type[Settings], written: Any, path: Path, place: Place) -> Settings:
+    try:
+        return kind.model_validate(_with_environment(written, path, place))
+    except ValidationError as error:
+        problems = dict.fromkeys(_describe(path, place, problem) for problem in error.errors())
+        raise InputError("\n".join(problems)) from None
 
 
 def _read_references(config: Config, path: Path) -> None:
@@ -52,6 +67,12 @@ def _read_references(config: Config, path: Path) -> None:
             except InputError as error:
                 place = _locate(path, ("monitors", at, "drift", "reference", "file"))
                 raise InputError(f"{place}: {error}") from None
+
+
+def _read_mapping(path: Path) -> dict[str, Any]:
+    if not isinstance(document := _read_yaml(path), dict):
+        raise InputError(f'{path}: a config is a mapping with a "monitors" list.')
+    return document
 
 
 def _read_yaml(path: Path) -> Any:
@@ -91,7 +112,7 @@ def _locate(path: Path, place: Place) -> str:
     return f"{path}: {dotted[1:]}" if place else str(path)
 
 
-def _describe(path: Path, problem: ErrorDetails) -> str:
+def _describe(path: Path, place: Place, problem: ErrorDetails) -> str:
     plain = {
         "missing": "this is required.",
         "too_short": "give at least one.",
@@ -99,4 +120,4 @@ def _describe(path: Path, problem: ErrorDetails) -> str:
         "dict_type": "expected a mapping.",
     }
     message = plain.get(problem["type"], problem["msg"].removeprefix("Value error, "))
-    return f"{_locate(path, problem['loc'])}: {message}"
+    return f"{_locate(path, (*place, *problem['loc']))}: {message}"

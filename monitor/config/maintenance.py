@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from monitor.config.fields import Duration, Moment, Name, Section, in_zone, listed, one_of
+from monitor.config.fields import Duration, Listed, Moment, Name, Section, in_zone, one_of
 from sinks.silences import Silence
 from sinks.times import WEEK, to_datetime
 
@@ -30,11 +30,11 @@ class Maintenance(Section):
 
     start: Moment | None = Field(None, description="With no offset, in the monitor's `timezone`.")
     end: Moment | None = Field(None, description="Likewise.")
-    at: Annotated[time, BeforeValidator(_time_of_day)] | None = Field(
+    at: Annotated[time, BeforeValidator(_time_of_day, json_schema_input_type=str)] | None = Field(
         None, description='A time of day in the monitor\'s `timezone`, such as "02:30".'
     )
     duration: Duration | None = Field(None, gt=0, le=WEEK, description="How long each one lasts.")
-    days: Annotated[list[Annotated[str, AfterValidator(_day)]], BeforeValidator(listed)] = Field(
+    days: Listed[Annotated[str, AfterValidator(_day)]] = Field(
         [], description="Such as `[sat, sun]`. Every day if absent."
     )
     key: dict[Name, str] = Field({}, description="Only series with these values of `by` fields.")

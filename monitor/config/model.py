@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from monitor.config.fields import Duration, Name, Topic, listed
+from monitor.config.fields import Duration, Listed, Name, Topic, listed
 from monitor.config.windows import FieldRead, WindowSection
 from sinks.times import DAY
 
@@ -34,21 +34,32 @@ def class_of(text: str) -> str | float:
         return _TRUTHS.get(word, word)
 
 
-Classes = Annotated[Annotated[list[Name], Field(min_length=1)] | None, BeforeValidator(_spelled)]
+Classes = Annotated[
+    Annotated[list[Name], Field(min_length=1)] | None,
+    BeforeValidator(_spelled, json_schema_input_type=Listed[str | float | bool]),
+]
 
 
 class Model(WindowSection):
-    id: Name
-    prediction: Name
-    label: Name
-    label_topic: Topic | None = None
+    """Predictions, joined with labels that may come later."""
+
+    id: Name = Field(description="The field that joins a prediction with its label.")
+    prediction: Name = Field(description="The field with the score, class or value.")
+    label: Name = Field(description="The field with what came true.")
+    label_topic: Topic | None = Field(None, description="If labels come on a topic of their own.")
     label_wait: Duration = Field(7 * DAY, gt=0, description="How long a half waits for the other.")
-    max_pending: int = Field(500_000, ge=100, le=5_000_000, description="Past it, ids are sampled.")
-    task: Literal["binary", "multiclass", "regression"] = "binary"
-    positive: Classes = None
-    negative: Classes = None
-    threshold: float = Field(0.5, gt=0, lt=1, description="The least score that predicts positive.")
-    confidence: Name | None = Field(None, description="The predicted class's probability.")
+    max_pending: int = Field(
+        500_000, ge=100, le=5_000_000, description="If more halves wait, ids are sampled."
+    )
+    task: Literal["binary", "multiclass", "regression"] = Field(
+        "binary", description="It is never guessed."
+    )
+    positive: Classes = Field(None, description="Binary: its labels. By default 1, true and yes.")
+    negative: Classes = Field(None, description="Binary: its labels. By default 0, false and no.")
+    threshold: float = Field(0.5, gt=0, lt=1, description="Binary: the least positive score.")
+    confidence: Name | None = Field(
+        None, description="Multiclass: the field with the predicted class's probability."
+    )
 
     @model_validator(mode="after")
     def _fits_its_task(self) -> Self:

@@ -6,7 +6,6 @@ from itertools import chain, compress
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     Field,
     SecretStr,
@@ -24,7 +23,7 @@ from detectors import (
 )
 from monitor.config.conditions import Filter
 from monitor.config.drift import Drift
-from monitor.config.fields import Duration, Name, Section, Timezone, Topic, listed, one_of, switch
+from monitor.config.fields import Duration, Listed, Name, Section, Timezone, Topic, choice, switch
 from monitor.config.http import Http
 from monitor.config.kafka import Kafka
 from monitor.config.maintenance import Maintenance
@@ -39,25 +38,41 @@ from monitor.errors import did_you_mean
 from sinks.silences import Silence
 from sinks.times import DAY, HOUR, MINUTE, SECOND, format_duration
 
-Learner = Annotated[
-    str, AfterValidator(lambda name: one_of(name, LEARNERS | JOINT_LEARNERS, "learner"))
-]
-Method = Annotated[str, AfterValidator(lambda name: one_of(name, DETECTORS | LEARNERS, "method"))]
+Learner = Annotated[str, choice(LEARNERS | JOINT_LEARNERS, "learner")]
+Method = Annotated[str, choice(DETECTORS | LEARNERS, "method")]
 
 
 class Metric(Section):
     """One number for each bucket of each series."""
 
-    agg: Annotated[str, AfterValidator(lambda name: one_of(name, AGGREGATES, "aggregate"))]
-    field: Name | None = None
-    where: Filter = {}
-    when: Filter = {}
-    direction: Literal["up", "down", "both"] = "both"
-    min_change: MinChange = Field(Change(), description="The least change worth an alarm.")
-    min_duration: Duration = Field(0, description="How long a change must last.")
-    bounds: Bounds | None = None
-    methods: Annotated[list[Method] | None, BeforeValidator(listed)] = None
-    thresholds: Literal["calibrated", "textbook"] = "calibrated"
+    agg: Annotated[str, choice(AGGREGATES, "aggregate")] = Field(
+        description="How a bucket's events become one number."
+    )
+    field: Name | None = Field(None, description="Required, except by `count` and `share`.")
+    where: Filter = Field({}, description="A filter for this metric alone.")
+    when: Filter = Field({}, description="A filter that picks the events that a `share` counts.")
+    direction: Literal["up", "down", "both"] = Field("both", description="The changes that matter.")
+    min_change: MinChange = Field(
+        Change(),
+        description="The least change worth an alarm: in the metric's units, or as a percentage "
+        "of the baseline, such as `20%`.",
+    )
+    min_duration: Duration = Field(0, description="How long a change must last to be an alarm.")
+    bounds: Bounds | None = Field(
+        None,
+        description="A value beyond them is an alarm, even during warm-up. `min_duration` applies; "
+        "`direction` and `min_change` do not.",
+    )
+    methods: Listed[Method] | None = Field(
+        None,
+        description="In place of the defaults and the monitor's `learners`. `[]` leaves only "
+        "`bounds`.",
+    )
+    thresholds: Literal["calibrated", "textbook"] = Field(
+        "calibrated",
+        description="`textbook` gives robust-Z, EWMA, CUSUM and LOF fixed thresholds, such as z "
+        "above 3.5, and makes those four the default `methods`.",
+    )
 
     @model_validator(mode="after")
     def _has_its_inputs(self) -> Self:
@@ -78,29 +93,56 @@ class Metric(Section):
 class Monitor(Section):
     """One stream, split into series and watched."""
 
-    name: Name
-    topic: Topic | None = None
-    time: Name = "timestamp"
-    time_format: TimeFormat | None = Field(None, description="A strptime pattern or an epoch unit.")
-    timezone: Timezone = "UTC"
-    by: Annotated[list[Name], BeforeValidator(listed)] = []
-    where: Filter = {}
-    bucket: Duration = MINUTE
-    lateness: Duration = 30 * SECOND
-    max_future: Duration = Field(HOUR, description="An event further ahead is invalid.")
-    max_silence: Duration | None = Field(None, gt=0, description="Learned if absent.")
-    min_coverage: float = Field(0.8, gt=0, le=1)
-    forget_after: Duration | None = Field(None, gt=0)
-    max_series: int = Field(100_000, ge=1, le=10_000_000)
-    partitioned_by_key: bool = False
-    retention: Duration = Field(35 * DAY, gt=0)
-    sensitivity: float = Field(1, gt=0, le=100, description="Higher gives more alarms.")
-    learners: Annotated[list[Learner], BeforeValidator(listed)] = []
-    metrics: dict[Name, Metric] = {}
-    drift: Drift | None = None
-    relations: Relations | None = None
-    model: Model | None = None
-    maintenance: Annotated[list[Maintenance], BeforeValidator(listed)] = []
+    name: Name = Field(description="Unique. Stored state belongs to the name.")
+    topic: Topic | None = Field(None, description="Required to use Kafka.")
+    time: Name = Field("timestamp", description="The field with the event's time.")
+    time_format: TimeFormat | None = Field(
+        None,
+        description="A strptime pattern, or `epoch_s`, `epoch_ms`, `epoch_us` or `epoch_ns`. "
+        "ISO 8601 and epoch numbers need none.",
+    )
+    timezone: Timezone = Field(
+        "UTC", description="Of times without an offset, of rhythms, and of buckets of whole days."
+    )
+    by: Listed[Name] = Field([], description="Each combination of these fields is one series.")
+    where: Filter = Field({}, description="A filter. Events that fail it count as `filtered`.")
+    bucket: Duration = Field(MINUTE, description="The span that gives one value.")
+    lateness: Duration = Field(30 * SECOND, description="How long a bucket waits for stragglers.")
+    max_future: Duration = Field(
+        HOUR, description="An event further ahead of the clock is invalid. Replay allows a year."
+    )
+    max_silence: Duration | None = Field(
+        None, gt=0, description="A longer silence is missing data, not zero. Learned if absent."
+    )
+    min_coverage: float = Field(
+        0.8, gt=0, le=1, description="The share of a bucket needed to judge a count or a sum."
+    )
+    forget_after: Duration | None = Field(
+        None,
+        gt=0,
+        description="A series silent for so long is dropped. By default 3 days, or 1,000 buckets "
+        "if that is longer.",
+    )
+    max_series: int = Field(
+        100_000, ge=1, le=10_000_000, description="Events of further keys count as `over_limit`."
+    )
+    partitioned_by_key: bool = Field(
+        False, description="If each series stays in one partition, workers can share the topic."
+    )
+    retention: Duration = Field(
+        35 * DAY, gt=0, description="How long the daemon keeps buckets, windows and rejects."
+    )
+    sensitivity: float = Field(
+        1, gt=0, le=100, description="Higher gives more alarms. `sapma tune` finds one."
+    )
+    learners: Listed[Learner] = Field(
+        [], description="River's online learners, beside the built-in detectors. They are heavy."
+    )
+    metrics: dict[Name, Metric] = Field({}, description="By name: numbers to watch.")
+    drift: Drift | None = Field(None, description="Distributions to watch.")
+    relations: Relations | None = Field(None, description="Whom each source reaches.")
+    model: Model | None = Field(None, description="A deployed model's quality.")
+    maintenance: Listed[Maintenance] = Field([], description="When alarms notify nobody.")
 
     @field_validator("bucket")
     @classmethod
@@ -190,11 +232,19 @@ class Monitor(Section):
 
 
 class Config(Section):
-    database: SecretStr = SecretStr("sqlite:///sapma.db")
-    kafka: Kafka = Kafka()
-    http: Annotated[Http | None, BeforeValidator(switch)] = None
-    notify: Annotated[list[Notify], BeforeValidator(listed)] = []
-    monitors: list[Monitor] = Field(min_length=1)
+    """The top level of the file."""
+
+    database: SecretStr = Field(
+        SecretStr("sqlite:///sapma.db"), description="Or `postgresql://USER:PASSWORD@HOST/NAME`."
+    )
+    kafka: Kafka = Field(Kafka(), description="How to reach the brokers.")
+    http: Annotated[Http | None, BeforeValidator(switch)] = Field(
+        None, description="Serves the page, the API and `/metrics`. `true` takes the defaults."
+    )
+    notify: Listed[Notify] = Field([], description="Where alarms are sent.")
+    monitors: list[Monitor] = Field(
+        min_length=1, description="Each has its own consumer group, offsets and state."
+    )
 
     @field_validator("monitors")
     @classmethod

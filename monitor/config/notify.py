@@ -4,29 +4,29 @@ from collections.abc import Sequence
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
+from pydantic import Field, SecretStr, model_validator
 
-from monitor.config.fields import Name, Section, listed, one_of
+from monitor.config.fields import Listed, Name, Section, choice
 from sinks.notify import CHANNELS
 from sinks.records import KINDS
 
 if TYPE_CHECKING:
     from sinks.notify.channel import Channel
 
-Kind = Annotated[str, AfterValidator(lambda name: one_of(name, KINDS, "kind"))]
+Kind = Annotated[str, choice(KINDS, "kind")]
 
 
 class Notify(Section):
-    type: Annotated[str, AfterValidator(lambda name: one_of(name, CHANNELS, "type"))] = Field(
-        description="`webhook`, `alertmanager` or `apprise`."
-    )
+    """One route: a receiver, and the alarms that it takes."""
+
+    type: Annotated[str, choice(CHANNELS, "type")] = Field(description="The kind of receiver.")
     url: SecretStr = Field(description="It is never logged or stored.")
     name: Name | None = Field(
         None, description="Its queue belongs to the name. By default `webhook`, `webhook-2`, …"
     )
     headers: dict[str, SecretStr] = Field({}, description="For a webhook or Alertmanager.")
-    monitors: Annotated[list[Name], BeforeValidator(listed)] = Field([], description="Only these.")
-    kinds: Annotated[list[Kind], BeforeValidator(listed)] = Field([], description="Only these.")
+    monitors: Listed[Name] = Field([], description="Only these.")
+    kinds: Listed[Kind] = Field([], description="Only these.")
     min_score: float = Field(0, ge=0, description="An alarm is sent once its score reaches this.")
 
     @model_validator(mode="after")

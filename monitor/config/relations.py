@@ -2,15 +2,17 @@
 
 from typing import Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from monitor.config.fields import Name
 from monitor.config.windows import FieldRead, WindowSection
 
 
 class Relations(WindowSection):
-    source: Name
-    target: Name
+    """Which targets each source has, window by window."""
+
+    source: Name = Field(description="The field that says who acts. Each value is a series.")
+    target: Name = Field(description="The field that says whom it reaches.")
 
     @model_validator(mode="after")
     def _two_fields(self) -> Self:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import isfinite
 from typing import Annotated, Any, Self
 
-from pydantic import PlainSerializer, PlainValidator, model_validator
+from pydantic import Field, PlainSerializer, PlainValidator, model_validator
 
 from monitor.config.fields import Section
 
@@ -47,8 +47,8 @@ MinChange = Annotated[
 class Bounds(Section):
     """A value beyond these is an alarm, whatever is usual."""
 
-    min: float | None = None
-    max: float | None = None
+    min: float | None = Field(None, description="In the metric's units.")
+    max: float | None = Field(None, description="Likewise.")
 
     @model_validator(mode="after")
     def _leaves_room(self) -> Self:

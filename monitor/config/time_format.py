@@ -10,7 +10,7 @@ from monitor.errors import did_you_mean
 MICROSECONDS_IN = {"epoch_s": 1e6, "epoch_ms": 1e3, "epoch_us": 1.0, "epoch_ns": 1e-3}
 
 
-def usable_time_format(pattern: str) -> str:
+def _usable(pattern: str) -> str:
     example = datetime(2001, 2, 3, tzinfo=UTC)
     try:
         usable = datetime.strptime(example.strftime(pattern), pattern).year == 2001  # noqa: DTZ007
@@ -24,4 +24,4 @@ def usable_time_format(pattern: str) -> str:
     return pattern
 
 
-TimeFormat = Annotated[str, AfterValidator(usable_time_format)]
+TimeFormat = Annotated[str, AfterValidator(_usable)]

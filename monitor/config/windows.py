@@ -3,6 +3,8 @@
 from abc import abstractmethod
 from typing import Literal, NamedTuple
 
+from pydantic import Field
+
 from monitor.config.fields import Duration, Section
 from sinks.times import HOUR
 
@@ -17,7 +19,7 @@ class FieldRead(NamedTuple):
 
 
 class WindowSection(Section):
-    window: Duration = HOUR
+    window: Duration = Field(HOUR, description="Whole buckets, and whole days if longer than one.")
 
     @abstractmethod
     def reads(self) -> list[FieldRead]: ...

@@ -7,7 +7,7 @@ import numpy as np
 from monitor.engine.aggregates.base import Ints
 from sinks.times import DAY, HOUR, MINUTE, SECOND, format_duration
 
-_STEPS = np.array(
+LATENESS_STEPS = np.array(
     [count * unit for unit in (SECOND, MINUTE) for count in (1, 2, 3, 5, 10, 15, 20, 30, 45)]
     + [count * HOUR for count in (1, 2, 3, 6, 12)]
     + [DAY]
@@ -24,7 +24,7 @@ def tally(delays: Ints) -> dict[int, int]:
     >>> tally(np.array([31_000, 45_000, 10**12]))
     {45000: 2, 172800000: 1}
     """
-    steps = np.append(_STEPS, _BEYOND)[np.searchsorted(_STEPS, delays)]
+    steps = np.append(LATENESS_STEPS, _BEYOND)[np.searchsorted(LATENESS_STEPS, delays)]
     steps, counts = np.unique(steps, return_counts=True)
     return dict(zip(steps.tolist(), counts.tolist(), strict=True))
 

@@ -1,14 +1,11 @@
 """The shards of one monitor that a worker holds: the whole of it, or some of its partitions."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TypeVar
 
 from monitor.config.models import Monitor
 from monitor.service.bookmarks import Extent, Record
-from monitor.service.clock import Clock
 from monitor.service.tenure import Tenure
-from sinks.notify.paging import Route
-from sinks.sql.database import Database
 
 Value = TypeVar("Value")
 
@@ -16,11 +13,8 @@ Value = TypeVar("Value")
 class Holdings:
     """Hands each tenure what concerns its own partitions."""
 
-    def __init__(
-        self, monitor: Monitor, database: Database, clock: Clock, routes: Sequence[Route] = ()
-    ) -> None:
-        self._routes = routes
-        self._monitor, self._database, self._clock = monitor, database, clock
+    def __init__(self, monitor: Monitor, take_over: Callable[[int | None], Tenure]) -> None:
+        self._monitor, self._take_over = monitor, take_over
         self._tenures: dict[int | None, Tenure] = {}  # by partition; None holds them all
 
     @property
@@ -36,9 +30,7 @@ class Holdings:
         """A shard that is already held stays loaded."""
         self.keep_only(partitions)
         for shard in self._shards(partitions) - self._tenures.keys():
-            self._tenures[shard] = Tenure(
-                self._monitor, self._database, self._clock, shard, self._routes
-            )
+            self._tenures[shard] = self._take_over(shard)
 
     def keep_only(self, partitions: Collection[int]) -> None:
         kept = self._shards(partitions) & self._tenures.keys()

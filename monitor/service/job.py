@@ -31,6 +31,7 @@ class Job:
     monitor: Monitor
     source: Sequence[Path] | TopicSpan
     as_arrived: bool = False
+    is_inferred: bool = False  # Then each row is taken for a bucket's one reading.
     share: Share = EVERY_SERIES
 
     @property
@@ -49,7 +50,7 @@ class Job:
         self, engine: Engine, latest: int, on_progress: Callable[[float], None]
     ) -> Iterator[tuple[int, Batch]]:
         if isinstance(self.source, TopicSpan):
-            from monitor.service.topic_history import read_span  # Files need no Kafka client.
+            from monitor.service.topic_span import read_span  # Files need no Kafka client.
 
             return read_span(self.source, self.monitor, engine, latest, on_progress)
         engine.watermarks.expect([0])

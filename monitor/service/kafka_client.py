@@ -22,7 +22,7 @@ def client_settings(kafka: Kafka) -> dict[str, Any]:
         "security_protocol": f"SASL_{transport}" if kafka.sasl else transport,
     }
     if kafka.tls:
-        settings["ssl_context"] = _ssl_context(kafka.tls)
+        settings["ssl_context"] = ssl_context(kafka.tls, "kafka.tls")
     if kafka.sasl:
         settings["sasl_mechanism"] = kafka.sasl.mechanism
         settings["sasl_plain_username"] = kafka.sasl.username
@@ -47,16 +47,16 @@ def _is_address(server: str) -> bool:
     return found is not None and int(found["port"] or 0) < 2**16
 
 
-def _ssl_context(tls: Tls) -> ssl.SSLContext:
+def ssl_context(tls: Tls, place: str) -> ssl.SSLContext:
     try:
         context = ssl.create_default_context(cafile=tls.ca_file)
     except OSError as error:
         raise InputError(
-            f"kafka.tls.ca_file: cannot load {tls.ca_file}: "
+            f"{place}.ca_file: cannot load {tls.ca_file}: "
             + _cause(error, "it must hold certificates in PEM format.")
         ) from None
     if tls.key_file and not tls.cert_file:
-        raise InputError('kafka.tls: "key_file" needs the "cert_file" that goes with it.')
+        raise InputError(f'{place}: "key_file" needs the "cert_file" that goes with it.')
     if tls.cert_file:
         # With no password at all, OpenSSL would wait for one on the terminal.
         password = tls.key_password.get_secret_value() if tls.key_password else ""
@@ -64,7 +64,7 @@ def _ssl_context(tls: Tls) -> ssl.SSLContext:
             context.load_cert_chain(tls.cert_file, tls.key_file, password)
         except OSError as error:
             raise InputError(
-                f"kafka.tls.cert_file: cannot load {tls.cert_file} with the key in "
+                f"{place}.cert_file: cannot load {tls.cert_file} with the key in "
                 f"{tls.key_file or 'the same file'}: "
                 + _cause(
                     error, 'both must be PEM and match; an encrypted key needs "key_password".'

@@ -43,7 +43,9 @@ def _cluster(address: str, jobs: int | None) -> Iterator[Pool]:
     try:
         from distributed import Client, KilledWorker
     except ImportError:
-        raise InputError('--scheduler needs Dask: pip install "sapma[dask]".') from None
+        raise InputError(
+            '--scheduler needs Dask: install the "dask" extra, or distributed.'
+        ) from None
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except ValueError:

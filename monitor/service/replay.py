@@ -52,7 +52,7 @@ def replay(
 def _run(
     job: Job, now: int, on_progress: Callable[[float], None], tell: Callable[[Changes], None]
 ) -> Replayed:
-    engine, result = Engine(job.monitor), Replayed(job.monitor)
+    engine, result = Engine(job.monitor), Replayed(job.monitor, job.is_inferred)
     for changes in job.run(engine, now, on_progress):
         result.note(changes)
         tell(changes)

@@ -15,6 +15,7 @@ from sinks.records import Alarm, BucketRows, Changes, Reject, describe_totals
 @dataclass
 class Replayed:
     monitor: Monitor
+    is_inferred: bool = False
     totals: Counter[str] = field(default_factory=Counter)
     delays: Counter[int] = field(default_factory=Counter)
     first_reject: Reject | None = None
@@ -22,6 +23,7 @@ class Replayed:
     # By series: the start of its first bucket or window and the end of its last.
     spans: dict[str, tuple[int, int]] = field(default_factory=dict)
     keys: int = 0  # no fewer than the most series that were watched at one time
+    _values: Counter[str] = field(default_factory=Counter)  # the buckets of each metric
     _alarms: dict[str, Alarm] = field(default_factory=dict)
 
     @property
@@ -35,6 +37,7 @@ class Replayed:
         self.first_reject = self.first_reject or next(iter(changes.rejects), None)
         for rows in changes.buckets:
             self._widen_spans(rows)
+            self._values[rows.metric] += len(rows.starts)
         for window in changes.windows:
             self._widen(window.series, window.start, window.end)
             self.has_labels |= bool(window.findings.get("labelled"))
@@ -45,6 +48,12 @@ class Replayed:
             yield (
                 f"{name}: {describe_totals(self.totals)}. "
                 f"The first not counted: {reject.position}: {reject.reason}"
+            )
+        sharing = self.totals["accepted"] / max(self._values.values(), default=1)
+        if self.is_inferred and sharing >= 1.5:
+            yield (
+                f"{name}: about {sharing:,.0f} rows shared each bucket, and were averaged. "
+                "--by splits them into series, and `sapma init` proposes other aggregates."
             )
         if on_lateness := advice(self.totals, self.delays):
             yield f"{name}: {on_lateness}"
@@ -63,6 +72,7 @@ class Replayed:
         self.has_labels |= other.has_labels
         self.spans |= other.spans
         self.keys += other.keys
+        self._values.update(other._values)
 
     def _widen_spans(self, rows: BucketRows) -> None:
         series, firsts, counts = np.unique(rows.series, return_index=True, return_counts=True)

@@ -14,6 +14,7 @@ from monitor.service.field_check import FieldCheck
 from monitor.service.idleness import Idleness
 from monitor.service.intake import take_in
 from monitor.service.partitions import Partitions
+from monitor.service.registry import AsJson
 from monitor.sources.messages import MessageDecoder
 from sinks.notify.paging import SILENCES_MATTER_FOR, Paging, Route
 from sinks.records import Changes
@@ -37,6 +38,7 @@ class Tenure:
         clock: Clock,
         partition: int | None = None,
         routes: Sequence[Route] = (),
+        as_json: AsJson = list,
     ) -> None:
         """Takes over the monitor, or one partition of it, and carries on from its last commit."""
         self._monitor, self._clock, self._names = monitor, clock, Partitions(monitor)
@@ -44,7 +46,7 @@ class Tenure:
         self._shard = claim(
             database, monitor.name, number, monitor.config_hash(), monitor.settings()
         )
-        self._decoder = MessageDecoder(monitor)
+        self._decoder, self._as_json = MessageDecoder(monitor), as_json
         self._engine = Engine(monitor, partition=partition)
         self._idleness = Idleness((), 0)
         pieces = self._shard.load_state()
@@ -115,7 +117,7 @@ class Tenure:
 
     def _read_partition(self, partition: int, records: Sequence[Record]) -> int:
         """Returns how many of the records are valid."""
-        payloads = list(map(attrgetter("value"), records))
+        payloads = self._as_json(map(attrgetter("value"), records))
         batch = self._decoder.decode(
             payloads,
             position=self._names.positions(partition, records),

@@ -1,32 +1,28 @@
-"""Reads a span of a topic's past, in no consumer group, so that no daemon notices."""
+"""Reads a topic's past, in no consumer group, so that no daemon notices."""
 
 import asyncio
-import logging
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable
 from contextlib import closing
 from operator import attrgetter
+from typing import NamedTuple
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.errors import KafkaError, TopicAuthorizationFailedError
 
 from monitor.config.kafka import Kafka
 from monitor.config.models import Monitor
-from monitor.engine.engine import Engine
-from monitor.engine.watermarks import Watermarks
 from monitor.errors import InputError, Unavailable
 from monitor.service.diagnosis import diagnose
-from monitor.service.job import TopicSpan
 from monitor.service.kafka_client import client_settings
 from monitor.service.partitions import Partitions
 from monitor.service.reader import require_topics
-from monitor.sources.batch import Batch
-from monitor.sources.messages import MessageDecoder, missing_fields, unmatched_filter
+from monitor.service.registry import translator
 
 _ANSWER_SECONDS = 30
-_SAMPLE = 1000
+_SAMPLE_BYTES = 32 * 2**20
 
 
-class History:
+class TopicHistory:
     """A topic up to the end that it had when this was opened. Every call blocks."""
 
     def __init__(self, kafka: Kafka, monitor: Monitor) -> None:
@@ -35,6 +31,7 @@ class History:
         self._consumer = self._loop.run(self._make_consumer())
         self.positions: dict[int, int] = {}
         self.ends: dict[int, int] = {}
+        self.oldest: int | None = None  # Kafka's stamp on the first record from `since` on
 
     async def _make_consumer(self) -> AIOKafkaConsumer:
         return AIOKafkaConsumer(
@@ -91,11 +88,13 @@ class History:
         ]
         firsts, ends = await consumer.beginning_offsets(places), await consumer.end_offsets(places)
         found = await consumer.offsets_for_times(dict.fromkeys(places, max(since, 0)))
+        self.oldest = min((own.timestamp for own in found.values() if own), default=None)
         consumer.assign(places)
+        filled = max(sum(firsts[place] < ends[place] for place in places), 1)
         for place in places:
             start = found[place].offset if found[place] else ends[place]
             if last:
-                start = max(firsts[place], ends[place] - max(last // len(places), 1))
+                start = max(firsts[place], ends[place] - max(last // filled, 1))
             consumer.seek(place, start)
             number = self.names.number(*place)
             self.positions[number], self.ends[number] = start, ends[place]
@@ -114,40 +113,21 @@ class History:
             await self._consumer.end_offsets(list(places.values()))  # A lost broker must show.
 
 
-def read_span(
-    span: TopicSpan,
-    monitor: Monitor,
-    engine: Engine,
-    latest: int,
-    on_progress: Callable[[float], None],
-) -> Iterator[tuple[int, Batch]]:
-    """Each partition's batches in their order, paced by the engine that they are given to."""
-    decoder, sample, any_selected = MessageDecoder(monitor), list[bytes | None](), False
-    with closing(History(span.kafka, monitor)) as history:
-        # An event's own time may be ahead of the one that Kafka stamped it with.
-        history.begin_at(span.since - monitor.max_future)
-        unread, clocks = history.unread, Watermarks(monitor.lateness, monitor.bucket)
-        engine.watermarks.expect(unread)
-        clocks.expect(unread)
-        first, end = sum(history.positions.values()), sum(history.ends.values())
-        while unread:
-            for at, records in history.fetch(unread - engine.running_ahead(unread)).items():
-                payloads = list(map(attrgetter("value"), records))
-                if len(sample) < _SAMPLE:
-                    sample += payloads[: _SAMPLE - len(sample)]
-                batch = decoder.decode(payloads, history.names.positions(at, records), latest)
-                clocks.advance(at, batch.events.times)
-                batch = batch.between(span.since, span.until)
-                any_selected |= bool(batch.events.selected.any())
-                yield at, batch
-            within = {at for at in unread if clocks.progress(at) - monitor.lateness < span.until}
-            for at in unread - (history.unread & within):
-                engine.watermarks.set_idle(at)
-            unread = history.unread & within
-            on_progress((sum(history.positions.values()) - first) / (end - first))
-    lacks = missing_fields(monitor, sample)
-    if not any_selected:
-        nothing = f'monitor "{monitor.name}": "{monitor.topic}" has no valid event in that span.'
-        raise InputError("\n".join(lacks or unmatched_filter(monitor, sample) or [nothing]))
-    for sentence in lacks:  # The field may be merely rare.
-        logging.getLogger(__name__).warning("%s", sentence)
+class Sample(NamedTuple):
+    """The newest messages of a monitor's topics, as JSON."""
+
+    by_partition: dict[int, list[bytes | None]]  # each one, even if it is empty
+    held_for: int  # from Kafka's stamp on the oldest record that it has to that on the newest
+
+
+def sample_topic(kafka: Kafka, monitor: Monitor, records: int) -> Sample:
+    as_json, newest, size = translator(kafka), 0, 0
+    with closing(TopicHistory(kafka, monitor)) as history:
+        history.begin_with_last(records)
+        found: dict[int, list[bytes | None]] = {at: [] for at in history.ends}
+        while history.unread and size < _SAMPLE_BYTES:
+            for at, own in history.fetch(history.unread).items():
+                found[at] += as_json(map(attrgetter("value"), own))
+                newest = max(newest, own[-1].timestamp)
+                size += sum(record.serialized_value_size for record in own)
+    return Sample(found, max(newest - (history.oldest or newest), 0))

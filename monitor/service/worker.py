@@ -22,6 +22,8 @@ from monitor.service.bookmarks import Record
 from monitor.service.holdings import Holdings
 from monitor.service.narrator import Narrator
 from monitor.service.reader import MissingTopic, Offsets, Reader
+from monitor.service.registry import translator
+from monitor.service.tenure import Tenure
 from monitor.service.vitals import Vitals
 from sinks.errors import Fenced, StoreUnavailable
 from sinks.notify.paging import Route
@@ -58,7 +60,9 @@ class Worker:
             for name, own in config.routes.items()
             if own.takes(monitor.name)
         ]
-        self._holdings = Holdings(monitor, database, clock, routes)
+        as_json = translator(config.kafka)
+        take_over = partial(Tenure, monitor, database, clock, routes=routes, as_json=as_json)
+        self._holdings = Holdings(monitor, take_over)
         self._ends: Offsets = {}  # where `exit_at_end` stops
         self._commit_at = self._review_at = 0
 
@@ -120,6 +124,10 @@ class Worker:
                 log.warning("%s: Kafka: %s. Trying again.", self._monitor.name, _cause(error))
                 reader.needs_seek = True
                 await self._pause(1)
+            except Unavailable as error:
+                log.warning("%s: %s Trying again.", self._monitor.name, error)
+                reader.needs_seek = True
+                await self._pause(_LONGEST_RETRY_SECONDS / 2)
             if self._clock.monotonic() >= self._commit_at:
                 await self._commit(reader)
         await self._commit(reader, is_at_end=finished)

@@ -92,6 +92,10 @@ class Column:
     def not_numbers(self) -> Mask:
         return self.present & np.isnan(self.numbers)
 
+    @property
+    def is_mostly_numbers(self) -> bool:
+        return bool(2 * self.not_numbers.sum() < self.present.sum())
+
     @cached_property
     def texts(self) -> list[Any]:
         """Text, or None where absent. As text, 1, 1.0 and true no longer hash alike."""

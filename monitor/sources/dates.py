@@ -26,6 +26,7 @@ _YEAR_FIRST, _EITHER_WAY, _DAY_THEN_NAME, _NAME_THEN_DAY = _SPELLINGS = [
     )
 ]
 _BASIC_ISO = re.compile(r"\d{8}T\d{4,6}([.,]\d+)?(Z|[+-]\d{2,4})?")
+TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?\s?([AP]M)?", re.IGNORECASE)
 _SHORT_YEAR = re.compile(r"\d\d?([-/.])(\d\d?|[A-Za-z]{3})\1\d\d([ T,].*)?")
 
 

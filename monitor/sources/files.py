@@ -32,7 +32,7 @@ _SPILL_AFTER_BYTES = 32 * 2**20
 
 
 def read_files(
-    paths: Iterable[Path | str],
+    paths: Iterable[Path],
     monitor: Monitor,
     *,
     latest: int,
@@ -44,7 +44,7 @@ def read_files(
     A batch may hold no events. `on_progress` is told the share of the work done, from 0 to 1.
     """
     report = on_progress or (lambda _: None)
-    files = [open_file(Path(path)) for path in paths]
+    files = [open_file(path) for path in paths]
     _check_fields(files, monitor)
     if as_arrived:
         for batch, _, progress in _as_arrived(files, monitor, latest):
@@ -65,9 +65,9 @@ def read_files(
             report((1 + done / sorter.events) / 2)
 
 
-def json_messages(path: Path | str) -> Iterator[bytes]:
+def json_messages(path: Path) -> Iterator[bytes]:
     """The file's records as Kafka messages, in the file's order."""
-    return open_file(Path(path)).messages()
+    return open_file(path).messages()
 
 
 def _value_columns(monitor: Monitor) -> list[str]:

@@ -10,9 +10,9 @@ from monitor.sources.times import NO_TIME, TimeReader
 _COLUMNS = ("series", "start", "end")
 
 
-def read_incidents(path: Path | str, timezone: str = "UTC") -> list[tuple[str, int, int]]:
+def read_incidents(path: Path, timezone: str = "UTC") -> list[tuple[str, int, int]]:
     """Each incident's series, start and end. A skipped row would skew a score, so none is."""
-    file = DelimitedFile(Path(path))
+    file = DelimitedFile(path)
     indexes = [_index_of(column, file) for column in _COLUMNS]
     day_first = file.date_order(indexes[1:], remedy="Write times as 2026-03-02 14:30:00.")
     reader = TimeReader(None, timezone, day_first)

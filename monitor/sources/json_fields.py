@@ -19,6 +19,18 @@ LARGEST_MESSAGE = 2**20
 _NOT_AN_OBJECT = (float, int, str, bool, list, None)
 
 
+class Unreadable(bytes):
+    """A message that could not be turned into JSON."""
+
+    reason: str
+
+    @classmethod
+    def because(cls, payload: bytes, reason: str) -> "Unreadable":
+        made = cls(payload)
+        made.reason = reason
+        return made
+
+
 def parse_object(payload: bytes | None) -> dict[str, Any]:
     """The slow and lenient way, which takes a bare NaN. Numbers stay text.
 
@@ -28,6 +40,9 @@ def parse_object(payload: bytes | None) -> dict[str, Any]:
         raise ValueError("the message has no value (a tombstone)")
     if len(payload) > LARGEST_MESSAGE:
         raise ValueError(f"the message is larger than {LARGEST_MESSAGE:,} bytes")
+    if payload.startswith(b"\0"):
+        unset = 'not JSON. If it is Avro, set "kafka.schema_registry"'
+        raise ValueError(payload.reason if isinstance(payload, Unreadable) else unset)
     try:
         text = payload.decode("utf-8-sig")
         document = json.loads(text, parse_int=str, parse_float=str, parse_constant=str)
@@ -43,9 +58,9 @@ def parse_object(payload: bytes | None) -> dict[str, Any]:
 
 
 def sample_fields(payloads: Sequence[bytes | None]) -> dict[str, list[Any]]:
-    """Every field of the readable payloads, by dotted path."""
+    """Every field, by dotted path, with a value for each payload."""
     documents = map_or_else(parse_object, payloads, lambda _: {})
-    rows = [dict(_flattened(document, "")) for document in documents if document]
+    rows = [dict(_flattened(document, "")) for document in documents]
     fields = dict.fromkeys(field for row in rows for field in row)
     return {field: [row.get(field) for row in rows] for field in list(fields)[:2000]}
 

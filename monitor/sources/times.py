@@ -6,8 +6,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from monitor.config.time_format import MICROSECONDS_IN, usable_time_format
-from monitor.errors import InputError
+from monitor.config.time_format import MICROSECONDS_IN
 from monitor.sources.column import Column, Ints, map_or_else
 from monitor.sources.dates import parse_date
 from sinks.times import MINUTE, from_datetime, to_datetime
@@ -24,13 +23,6 @@ class TimeReader:
     time_format: str | None = None
     timezone: str = "UTC"
     day_first: bool | None = None  # Known only for a file that shows its order.
-
-    def __post_init__(self) -> None:
-        try:  # A flag's format is used before there is a monitor to validate it.
-            if self.time_format:
-                usable_time_format(self.time_format)
-        except ValueError as error:
-            raise InputError(f"time_format: {error}") from None
 
     def read(self, column: Column) -> Ints:
         """NO_TIME where the value is not a time of the years 1900 to 2200."""

@@ -89,7 +89,8 @@ class BucketLog:
         if last is not None:
             query = query.where(column.start_ms <= last)
         with connection.execute(query) as result:  # The driver's own rows are much quicker.
-            rows = np.fromiter(result.cursor, list(_OBSERVED.items()))  # None is NaN.
+            cursor: Any = result.cursor
+            rows = np.fromiter(cursor, list(_OBSERVED.items()))  # None is NaN.
         return [
             self._named(connection, metric, rows[rows["metric_id"] == metric])
             for metric in np.unique(rows["metric_id"]).tolist()

@@ -27,10 +27,15 @@ def register(
     new = insert(connection, monitors).values(name=monitor, written_by=writer, config_hash="")
     connection.execute(new.on_conflict_do_nothing())
     this = monitors.c.name == monitor
-    if connection.scalar(select(monitors.c.written_by).where(this).with_for_update()) != writer:
-        raise StoreError("The database " + _REFUSALS[writer].format(f'"{monitor}"'))
+    found = connection.scalar(select(monitors.c.written_by).where(this).with_for_update())
+    refuse_other_writer(monitor, found, writer)
     connection.execute(update(monitors).where(this).values(config_hash=config_hash))
     upsert(connection, configs, [{"hash": config_hash, "settings": settings}])
+
+
+def refuse_other_writer(monitor: str, found: str | None, writer: str) -> None:
+    if found != writer:
+        raise StoreError("The database " + _REFUSALS[writer].format(f'"{monitor}"'))
 
 
 def has_begun(connection: Connection, monitor: str) -> bool:

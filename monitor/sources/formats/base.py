@@ -37,12 +37,16 @@ class EventFile(ABC):
         """Each record as a JSON message."""
 
     @abstractmethod
-    def sample(self) -> dict[str, list[Any]]:
+    def sample(self, size: int = SAMPLE_ROWS) -> dict[str, list[Any]]:
         """Every field of the first records."""
 
     def day_first(self, field: str) -> bool | None:
         """How to read a date such as 02/03/2026 in this field, if the file shows it."""
         return None
+
+    def merged_columns(self) -> list[str]:
+        """Those that are read as part of another."""
+        return []
 
     def positions(self, lines: Sequence[int]) -> Callable[[int], str]:
         return lambda row: f"{self.path}:{lines[row]}"

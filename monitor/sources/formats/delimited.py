@@ -15,7 +15,7 @@ from monitor.sources.column import Column
 from monitor.sources.dates import pattern_like, possible_orders
 from monitor.sources.fields import field_uses, matching_names
 from monitor.sources.formats import numerals
-from monitor.sources.formats.base import Chunk, EventFile
+from monitor.sources.formats.base import SAMPLE_ROWS, Chunk, EventFile
 from monitor.sources.formats.rows import Rows, read_layout, read_rows
 from monitor.sources.projection import Records
 
@@ -67,11 +67,17 @@ class DelimitedFile(EventFile):
                 fields = zip(names, map(_as_json, values, numeric), strict=True)
                 yield msgspec.json.encode({name: it for name, it in fields if it is not None})
 
-    def sample(self) -> dict[str, list[Any]]:
-        return {
-            name: self._values(self._first_rows, index, self._is_numeric(index))
-            for index, name in enumerate(self.layout.names)
-        }
+    def sample(self, size: int = SAMPLE_ROWS) -> dict[str, list[Any]]:
+        columns: list[list[Any]] = [[] for _ in self.layout.names]
+        for rows in self.rows():
+            for index, column in enumerate(columns):
+                column += self._values(rows, index, self._is_numeric(index))[: size - len(column)]
+            if len(columns[0]) >= size or size <= SAMPLE_ROWS:
+                break
+        return dict(zip(self.layout.names, columns, strict=True))
+
+    def merged_columns(self) -> list[str]:
+        return [] if self.layout.dated is None else [self.layout.names[self.layout.dated + 1]]
 
     def day_first(self, field: str) -> bool | None:
         indexes = [self.layout.names.index(it) for it in matching_names(field, self.layout.names)]

@@ -37,8 +37,8 @@ class MessageFile(EventFile):
     def messages(self) -> Iterator[bytes]:
         return chain.from_iterable(block.payloads for block in self.blocks())
 
-    def sample(self) -> dict[str, list[Any]]:
-        return sample_fields(list(islice(self.messages(), SAMPLE_ROWS)))
+    def sample(self, size: int = SAMPLE_ROWS) -> dict[str, list[Any]]:
+        return sample_fields(list(islice(self.messages(), size)))
 
 
 class JsonLinesFile(MessageFile):

@@ -5,8 +5,9 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 
-from monitor.sources.dates import looks_like_date
+from monitor.sources.dates import TIME_OF_DAY, looks_like_date
 from monitor.sources.fields import plain_name
 from monitor.sources.formats.numerals import possible_marks
 
@@ -21,13 +22,14 @@ class Layout:
     separator: str
     names: list[str]
     lines_to_skip: int  # the header, and any title above it
+    dated: int | None = None  # the column of a date whose time of day is in the next
 
 
 def find_layout(lines: list[str]) -> Layout | None:
     """None if there is no header.
 
     >>> find_layout(["Export;", "Time;Load", "2026-03-02;1,5"])
-    Layout(separator=';', names=['Time', 'Load'], lines_to_skip=2)
+    Layout(separator=';', names=['Time', 'Load'], lines_to_skip=2, dated=None)
     """
     used = [separator for separator in _SEPARATORS if any(separator in line for line in lines)]
     split = {separator: _split(lines, separator) for separator in used or ","}
@@ -42,7 +44,21 @@ def find_layout(lines: list[str]) -> Layout | None:
         line, names = max(reversed(above), key=lambda row: _header_likeness(row[1]))
     while not names[-1]:
         names.pop()
-    return Layout(separator, [name or unnamed(at) for at, name in enumerate(names)], line)
+    first = next((cells for end, cells in split[separator][len(above) :]), [])
+    names = [name or unnamed(at) for at, name in enumerate(names)]
+    return Layout(separator, names, line, _dated(names, first))
+
+
+def _dated(names: list[str], cells: list[str]) -> int | None:
+    """
+    >>> [_dated(["Day", name], ["2026-03-02", "9:30"]) for name in ("Time", "Lap time")]
+    [0, None]
+    """
+    for at, ((date, clock), name) in enumerate(zip(pairwise(cells), names[1:], strict=False)):
+        is_clock = TIME_OF_DAY.fullmatch(clock) and plain_name(name).startswith(("time", "hour"))
+        if is_clock and ":" not in date and looks_like_date(date):
+            return at
+    return None
 
 
 def unnamed(index: int) -> str:

@@ -68,6 +68,11 @@ def read_rows(path: Path, layout: Layout) -> Iterator[Rows]:
             filled = list(map(any, cells))
             cells, lines = list(compress(cells, filled)), list(compress(starts, filled))
             unreadable = _even_out(cells, len(layout.names))
+            if (at := layout.dated) is not None:
+                cells = [
+                    (*it[:at], f"{it[at].strip()} {it[at + 1].strip()}", *it[at + 1 :])
+                    for it in cells
+                ]
             if broken:
                 quotes = (
                     "a quote is not closed, text follows a closing quote, or a cell is too long"

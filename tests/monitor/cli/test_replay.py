@@ -1,4 +1,5 @@
 import csv
+import gzip
 import io
 import json
 import sys
@@ -59,6 +60,23 @@ def test_with_a_config_the_files_are_one_stream(replay, tmp_path):
     split = replay("odd.jsonl", "even.jsonl", *options)
     assert worst(split) == ("shop", "latency", format_time(at(401)))
     assert split.out == replay("shop.jsonl", *options).out
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_standard_input_is_read_like_a_file(replay, tmp_path, monkeypatch, pack):
+    piped = pack((tmp_path / "shop.csv").read_bytes() + b"soon,1\n")
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(piped)))
+    said = replay("-", "--format", "jsonl")
+    assert worst(said) == ("stdin", "ms", format_time(at(401)))
+    assert "not counted: stdin:452: " in said.err
+
+
+def test_series_one_after_another_are_not_averaged_without_a_word(replay, tmp_path):
+    rows = (f"{at(minute)},{unit},{unit}\n" for unit in (1, 2) for minute in range(1100))
+    (tmp_path / "units.csv").write_text("timestamp,unit,load\n" + "".join(rows))
+    assert "about 2 rows shared each bucket" in replay("units.csv").err
+    said = replay("units.csv", "--by", "unit").err
+    assert "in 2 series" in said and "averaged" not in said
 
 
 def test_a_straggler_is_late_only_as_arrived(replay, tmp_path):

@@ -1,6 +1,7 @@
 """Partitions as shards of their own, with no broker."""
 
 import json
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from monitor.config.models import Monitor
 from monitor.service.bookmarks import Extent
 from monitor.service.holdings import Holdings
+from monitor.service.tenure import Tenure
 from sinks.errors import Fenced
 from sinks.sql.database import Database
 from tests.monitor.service.streams import WATCH, at, events, rows, stored_alarms, totals
@@ -19,7 +21,8 @@ CLOCK = SimpleNamespace(now=lambda: at(10_000), monotonic=lambda: 0)
 def worker(database_url):
     def worker(*partitions, by_key=True, **settings):
         settings |= {"topic": "t", "by": "host", "partitioned_by_key": by_key}
-        held = Holdings(Monitor.model_validate(WATCH | settings), database, CLOCK)
+        monitor = Monitor.model_validate(WATCH | settings)
+        held = Holdings(monitor, partial(Tenure, monitor, database, CLOCK))
         held.take(partitions)
         held.resume(dict.fromkeys(partitions, Extent(0, 10**6)), {}, at_latest=False)
         return held

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from monitor.errors import InputError
 from monitor.sources.column import Column
+from monitor.sources.survey import Hints
 from monitor.sources.times import NO_TIME, TimeReader
 from sinks.times import HOUR, from_datetime
 from tests.monitor.sources.reading import NOON
@@ -94,5 +95,5 @@ def test_a_time_format_is_the_only_reading(time_format, value, expected):
 
 @pytest.mark.parametrize("time_format", ["epoch", "yyyy-MM-dd", "%H:%M", "%Y %Y", "%Y %Q"])
 def test_an_unusable_time_format_is_refused_at_once(time_format):
-    with pytest.raises(InputError, match="time_format"):
-        TimeReader(time_format)
+    with pytest.raises(InputError, match="--time-format"):
+        Hints.of({"time_format": time_format})

@@ -16,6 +16,7 @@ _WARM_UP, _NEW_NORMAL_AFTER, _MEMORY = DAY, 3 * DAY, 14 * DAY
 _LEAST_WINDOWS = 8  # for each of those, where windows are long
 _HABIT_AFTER = 3  # departures in a row at one time of day
 _UNEXPLAINED = 0.3  # If less of an effect remains against the time of day, that accounts for it.
+_STILL_UNEXPLAINED = 0.1  # In a streak. Yesterday's part of a creep would account for much of it.
 
 
 class Occasion(NamedTuple):
@@ -146,7 +147,9 @@ class Past(Struct):
             return overall, overall.score
         aspect = overall.scores.argmax()
         effects = [one.comparison.effects[aspect] for one in (overall, timely)]
-        is_explained = effects[1] < _UNEXPLAINED * effects[0]
+        is_explained = (
+            effects[1] < (_STILL_UNEXPLAINED if self.streak.away else _UNEXPLAINED) * effects[0]
+        )
         if overall.score >= STILL_AWAY * threshold and is_explained:
             return timely, min(overall.score, timely.score)
         views = [overall, timely] if len(self.slot_history) >= LEAST_HISTORY else [overall]

@@ -1,0 +1,105 @@
+"""`sapma init`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from monitor.cli.inputs import (
+    BucketOption,
+    ByOption,
+    TimeFormatOption,
+    TimeOption,
+    TimezoneOption,
+    given_hints,
+    rereadable,
+)
+from monitor.cli.options import ServersOption, TopicOption
+from monitor.cli.stderr import say
+from monitor.errors import InputError
+
+if TYPE_CHECKING:
+    from monitor.config.kafka import Kafka
+    from monitor.sources.column import Ints
+    from monitor.sources.survey import Hints, Survey
+
+
+def init(
+    context: typer.Context,
+    file: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="The sample. By default --topic's end.")
+    ] = None,
+    topic: TopicOption = None,
+    bootstrap_servers: ServersOption = None,
+    config: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Take the `kafka` section, with TLS and SASL, from it."),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="A new file. By default it is printed."
+        ),
+    ] = None,
+    time: TimeOption = None,
+    time_format: TimeFormatOption = None,
+    timezone: TimezoneOption = None,
+    bucket: BucketOption = None,
+    by: ByOption = None,
+) -> None:
+    """Sample a file or a topic, and write a commented config for it."""
+    from monitor.config.kafka import Kafka
+    from monitor.config.loading import load_kafka
+    from monitor.proposal.text import Source, propose
+    from monitor.sources.survey import LARGE_SAMPLE, Hints, file_stem, survey_file
+
+    hints = Hints.of(given_hints(time, time_format, timezone, bucket, by))
+    kafka, written = load_kafka(config) if config else (Kafka(), dict[str, Any]())
+    if bootstrap_servers is not None:
+        written["bootstrap_servers"] = bootstrap_servers
+        kafka = kafka.model_copy(update={"bootstrap_servers": bootstrap_servers})
+    if file:
+        found = survey_file(file := rereadable(context, file), hints, LARGE_SAMPLE)
+        source = Source(topic or file_stem(file), topic, written, [found.times])
+    elif topic:
+        found, arrivals = _survey_topic(kafka, topic, hints)
+        source = Source(topic[:200], topic, written, arrivals)
+    else:
+        raise InputError("Name a file to sample, or give --topic.")
+    _write(propose(found, hints, source), output)
+    saved = output or "CONFIG"
+    then = f"sapma check {saved}" if topic else f"sapma replay {file} --config {saved}"
+    say(f"{'Wrote it' if output else 'Save it with --output'}. Next: {then}")
+
+
+def _survey_topic(kafka: "Kafka", topic: str, hints: "Hints") -> tuple["Survey", list["Ints"]]:
+    import numpy as np
+
+    from monitor.config.models import Monitor
+    from monitor.service.topic_history import sample_topic
+    from monitor.sources.json_fields import parse_object, sample_fields
+    from monitor.sources.survey import LARGE_SAMPLE, survey
+
+    reader = Monitor.model_construct(name=topic, topic=topic)
+    payloads = sample_topic(kafka, reader, LARGE_SAMPLE).by_partition.values()
+    if not (everything := [payload for own in payloads for payload in own]):
+        raise InputError(f'The topic "{topic}" is empty. Send it events, or name a file of them.')
+    if not (sample := sample_fields(everything)):
+        try:
+            parse_object(everything[-1])
+        except ValueError as error:
+            raise InputError(f'No message of "{topic}" can be read: {error}.') from None
+    found = survey(f'topic "{topic}"', sample, hints)
+    ends = np.cumsum([len(own) for own in payloads])
+    return found, np.split(found.times, np.searchsorted(found.rows, ends))
+
+
+def _write(text: str, output: Path | None) -> None:
+    if output is None:
+        print(text, end="", flush=True)
+        return
+    try:
+        with output.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise InputError(f"--output: cannot write {output}: {error.strerror}.") from None

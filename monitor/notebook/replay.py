@@ -1,0 +1,91 @@
+"""`sapma.replay`"""
+
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import duckdb
+import pandas as pd
+
+from monitor.config.loading import load_config, parse_config
+from monitor.errors import InputError
+from monitor.notebook.result import Result
+from monitor.service import replay as engine
+from monitor.service.clock import Clock
+from monitor.service.job import Job
+from monitor.sources.copies import Copy
+from monitor.sources.inference import infer_monitor
+from monitor.sources.survey import Hints
+from sinks.records import Changes
+
+log = logging.getLogger("sapma")
+File = str | os.PathLike[str]
+
+
+def replay(
+    data: pd.DataFrame | File,
+    config: Mapping[str, Any] | File | None = None,
+    *,
+    time: str | None = None,
+    time_format: str | None = None,
+    timezone: str | None = None,
+    bucket: str | None = None,
+    by: str | Sequence[str] | None = None,
+) -> Result:
+    """Runs the engine over a DataFrame or a file, as `sapma replay` does. Nothing is stored.
+
+    `config` is a YAML file, the same as a dict, or a dict of one monitor's settings. Without one,
+    the keywords settle what would be inferred. A named or datetime index counts as a column.
+    """
+    given = {"time": time, "time_format": time_format, "timezone": timezone, "bucket": bucket}
+    hints = {name: it for name, it in {**given, "by": by}.items() if it is not None}
+    if config is not None and hints:
+        raise InputError(f'With a config, set "{next(iter(hints))}" in it, not as an argument.')
+    with TemporaryDirectory() as folder:
+        path = Path(data) if isinstance(data, str | os.PathLike) else _saved(data, folder)
+        jobs, notes = _plan(path, config, hints)
+        streams: list[Changes] = [Changes() for _ in jobs]
+        runs = engine.replay(
+            jobs, None, Clock().now(), lambda _: None, lambda at, new: streams[at].extend(new)
+        )
+    for note in [*notes, *(warning for run in runs for warning in run.warnings())]:
+        log.warning("%s", note)
+    return Result(list(zip(runs, streams, strict=True)))
+
+
+def _plan(
+    path: Path, config: Mapping[str, Any] | File | None, hints: Mapping[str, Any]
+) -> tuple[list[Job], list[str]]:
+    if config is None:
+        inferred = infer_monitor(path, Hints.of(hints))
+        return [Job(inferred.monitor, [path], is_inferred=True)], [inferred.description]
+    if isinstance(config, Mapping):
+        whole = config if "monitors" in config else {"monitors": [{"name": "data", **config}]}
+        loaded = parse_config(dict(whole), Path("config"))
+    else:
+        loaded = load_config(Path(config))
+    return [Job(monitor, [path]) for monitor in loaded.monitors], []
+
+
+def _saved(data: pd.DataFrame, folder: str) -> Path:
+    """As Parquet, so that a DataFrame is read by the same rules as a file."""
+    frame = pd.DataFrame(data)
+    if isinstance(frame.index, pd.DatetimeIndex) and frame.index.name is None:
+        frame = frame.rename_axis("index" if "timestamp" in frame else "timestamp")
+    if any(name is not None and name not in frame for name in frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    if isinstance(data, pd.Series) and data.name is None:
+        frame = frame.rename(columns={0: "value"})
+    frame = frame.rename(columns=str)
+    if (repeated := frame.columns.str.lower().duplicated()).any():
+        raise InputError(f'data: two columns are named "{frame.columns[repeated][0]}". Rename one.')
+    try:
+        with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
+            connection.from_df(frame).write_parquet(str(path := Copy(folder, "data")))
+    except duckdb.Error as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(f"data: {cause}. Keep to times, numbers and text.") from None
+    return path

@@ -1,0 +1,137 @@
+"""`sapma.Result`"""
+
+import logging
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+import pandas as pd
+from msgspec.structs import asdict
+
+from monitor.engine.grid import Grid
+from monitor.errors import InputError, did_you_mean
+from monitor.evaluation.history import History
+from monitor.evaluation.leeway import parse_leeway
+from monitor.notebook.frames import WINDOW_COLUMNS, bucket_frame, frame_of, window_record
+from monitor.service.replayed import Replayed
+from monitor.sources.copies import Copy
+from sinks.evaluations import Score
+from sinks.records import OUTCOMES, Alarm, Changes, Signal, tie_break
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_NAMES = ["monitor", "series", "metric"]
+_ALARM_COLUMNS = [name for name in Alarm.__struct_fields__ if name != "signals"]
+
+
+class Result:
+    """What a replay found. Columns are those of the SQL tables, and times are UTC."""
+
+    def __init__(self, runs: Sequence[tuple[Replayed, Changes]]) -> None:
+        """Only `replay` makes one."""
+        self._runs = runs
+        self._alarms = sorted((alarm for run, _ in runs for alarm in run.alarms), key=tie_break)
+
+    def __repr__(self) -> str:
+        series = sum(len(run.spans) for run, _ in self._runs)
+        return f"<sapma.Result: {len(self._alarms):,} alarms in {series:,} series>"
+
+    @cached_property
+    def alarms(self) -> pd.DataFrame:
+        """The most important first."""
+        return frame_of(map(asdict, self._alarms), _ALARM_COLUMNS)[_ALARM_COLUMNS]
+
+    @cached_property
+    def signals(self) -> pd.DataFrame:
+        found = ({"alarm_id": it.id, **asdict(own)} for it in self._alarms for own in it.signals)
+        return frame_of(found, ("alarm_id", *Signal.__struct_fields__))
+
+    @cached_property
+    def buckets(self) -> pd.DataFrame:
+        return bucket_frame((run.monitor.name, it) for run, own in self._runs for it in own.buckets)
+
+    @cached_property
+    def windows(self) -> pd.DataFrame:
+        """Of drift, relations and models, which `watch` tells apart."""
+        rows = (
+            window_record(run.monitor.name, it) for run, own in self._runs for it in own.windows
+        )
+        return frame_of(rows, WINDOW_COLUMNS)
+
+    @cached_property
+    def totals(self) -> pd.DataFrame:
+        """What became of the rows: the events of each monitor and outcome."""
+        rows = [(run.monitor.name, it, run.totals[it]) for run, _ in self._runs for it in OUTCOMES]
+        return pd.DataFrame(rows, columns=["monitor", "outcome", "events"])
+
+    def evaluate(
+        self,
+        incidents: pd.DataFrame | str | os.PathLike[str],
+        *,
+        slack: str = "0s",
+        warm_up: str = "0s",
+    ) -> pd.DataFrame:
+        """The records of `sapma evaluate`. Incidents have a `series`, a `start` and an `end`."""
+        from monitor.evaluation.report import evaluate_histories  # It imports SQLAlchemy.
+
+        histories = [_history(run, changes) for run, changes in self._runs]
+        with TemporaryDirectory() as folder:
+            if isinstance(incidents, pd.DataFrame):
+                incidents.to_csv(path := Copy(folder, "incidents"), index=False)
+            file = path if isinstance(incidents, pd.DataFrame) else Path(incidents)
+            scores, warnings = evaluate_histories(histories, file, parse_leeway(slack, warm_up))
+        for warning in warnings:
+            logging.getLogger("sapma").warning("%s", warning)
+        return frame_of(map(asdict, scores), Score.__struct_fields__)
+
+    def plot(
+        self,
+        series: str | None = None,
+        metric: str | None = None,
+        *,
+        monitor: str | None = None,
+        ax: "Axes | None" = None,
+    ) -> "Axes":
+        """One metric with its band and alarms. By default that of the most important alarm."""
+        from matplotlib import pyplot
+
+        from sinks.charts import draw_metric
+        from sinks.sql.queries import Bucket
+
+        monitor, series, metric = chosen = self._choose(monitor, series, metric)
+        run = next(run for run, _ in self._runs if run.monitor.name == monitor)
+        rows = self.buckets.groupby(_NAMES).get_group(chosen)
+        rows = rows.assign(bucket_start=rows.bucket_start.dt.as_unit("ms").astype("int64"))
+        buckets = [Bucket(*row) for row in rows[list(Bucket.__struct_fields__)].values.tolist()]
+        grid, (start, end) = Grid(run.monitor.bucket, run.monitor.timezone), run.spans[series]
+        edges = list(map(grid.start_of, range(grid.bucket_of(start), grid.bucket_of(end) + 1)))
+        alarms = [alarm for alarm in run.alarms if alarm.series == series]
+        axes = ax or pyplot.subplots(figsize=(10, 3), layout="constrained")[1]
+        draw_metric(axes, edges, buckets, alarms, metric, run.monitor.min_coverage)
+        axes.set_ylabel(f"{series}: {metric}", parse_math=False)
+        return axes
+
+    def _choose(self, *asked: str | None) -> tuple[str, ...]:
+        known = list(self.buckets[_NAMES].drop_duplicates().itertuples(index=False, name=None))
+        if not known:
+            raise InputError("Only metrics are plotted, and there are none. See `windows`.")
+        for at, wanted in enumerate(asked):
+            choices = dict.fromkeys(own[at] for own in known)
+            if not (known := [own for own in known if wanted in (None, own[at])]):
+                hint = did_you_mean(wanted or "", choices)
+                raise InputError(f'There is no {_NAMES[at]} "{wanted}". {hint}')
+        alarmed = ((alarm.monitor, alarm.series, alarm.metric or "") for alarm in self._alarms)
+        first: tuple[str, ...] = known[0]
+        return next(filter(set(known).__contains__, alarmed), first)
+
+
+def _history(run: Replayed, changes: Changes) -> History:
+    history = History.empty(run.monitor.name, run.monitor.settings())
+    for rows in changes.buckets:
+        history.tape.add(rows)
+    return replace(history, alarms=run.alarms, spans=run.spans)

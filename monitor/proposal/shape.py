@@ -1,0 +1,87 @@
+"""How to cut a stream: into which series, how wide a bucket, and how long to wait for one."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from monitor.engine.progress import RECENT
+from monitor.service.delays import LATENESS_STEPS
+from monitor.sources.column import Ints
+from monitor.sources.survey import Survey
+from sinks.times import DAY, HOUR, MINUTE, SECOND, format_duration
+
+_WIDTHS = (MINUTE, 5 * MINUTE, 15 * MINUTE, 30 * MINUTE, HOUR, 3 * HOUR, 6 * HOUR, DAY)
+_ENOUGH = 10  # events in a typical series' bucket
+_UNBROKEN = 0.7  # of the buckets with events, the share that another follows
+_MOST_SERIES = 200
+_LOPSIDED = 0.9  # A value with more of the events leaves nothing worth a series.
+_USUAL_LATENESS = 30 * SECOND
+_MARGIN = 1.5
+
+
+class Shape(NamedTuple):
+    by: list[str]
+    bucket: int
+    is_raw: bool  # events, as against one reading for each series and bucket
+
+
+def find_shape(found: Survey, bucket: int | None) -> Shape:
+    splits = [[field] for field in found.key_fields if _splits_well(found, field)]
+    by = found.by or found.key_of_readings()
+    if (found.even_spacing(by) or 0) >= SECOND and (by or not splits):
+        return Shape(by, found.width_of_readings(by) if bucket is None else bucket, is_raw=False)
+    whole = _width(found, found.by) if bucket is None else bucket
+    for by in () if found.by else splits:
+        # Series are worth a somewhat later alarm.
+        if (width := _width(found, by)) <= (max(whole, 15 * MINUTE) if bucket is None else bucket):
+            return Shape(by, width if bucket is None else bucket, is_raw=True)
+    return Shape(found.by, whole, is_raw=True)
+
+
+def typical_events(found: Survey, by: Sequence[str], width: int) -> float:
+    """In one bucket of the series that the median event belongs to."""
+    keys, filled = found.keys(by), len(np.unique(found.times // width))
+    spanned = max(int(np.ptp(found.times)), 1) / width  # A busy stream's sample is a moment.
+    return float(np.median(np.bincount(keys)[keys])) / min(filled, spanned)
+
+
+def _splits_well(found: Survey, field: str) -> bool:
+    """A few values that run side by side, and that neither come and go nor are true and false."""
+    counts = np.bincount(keys := found.keys([field]))
+    is_few = len(counts) <= _MOST_SERIES and np.sum(counts == 1) <= 0.01 * len(keys)
+    is_mixed = np.mean(np.diff(keys[np.argsort(found.times, kind="stable")]) != 0) > 0.1
+    is_flag = {str(text).lower() for text in found.columns[field].texts} <= {"true", "false"}
+    return bool(is_few and is_mixed and counts.max() < _LOPSIDED * len(keys) and not is_flag)
+
+
+def _width(found: Survey, by: Sequence[str]) -> int:
+    def fits(width: int) -> bool:
+        steps = np.diff(np.unique(found.times // width))
+        is_unbroken = not len(steps) or np.mean(steps == 1) >= _UNBROKEN
+        return bool(is_unbroken and typical_events(found, by, width) >= _ENOUGH)
+
+    return next(filter(fits, _WIDTHS), DAY)
+
+
+def find_lateness(partitions: Sequence[Ints]) -> tuple[int, str]:
+    """From each one's times in the order they came. Also gives the reason."""
+    delays = np.concatenate([np.zeros(1, np.int64), *map(_delays, partitions)])
+    behind = int(np.quantile(delays, 0.999, method="higher"))
+    if not behind:
+        return _USUAL_LATENESS, "the sample was in order"
+    if behind * _MARGIN > 6 * HOUR:
+        return _USUAL_LATENESS, "the default: the sample does not seem to be in order of arrival"
+    step = int(LATENESS_STEPS[np.searchsorted(LATENESS_STEPS, behind * _MARGIN)])
+    rounded = format_duration(-(-behind // SECOND) * SECOND)
+    return max(step, _USUAL_LATENESS), f"99.9% of the sample came within {rounded} of the stream"
+
+
+def _delays(times: Ints) -> Ints:
+    """Behind the running median, as the engine measures it, which one wrong clock does not move."""
+    if len(times) <= RECENT or np.mean(np.diff(times) < 0) > 0.9:  # or else it is newest first
+        return np.zeros(0, np.int64)
+    medians = np.sort(sliding_window_view(times[:-1], RECENT))[:, RECENT // 2]
+    delays: Ints = (np.maximum.accumulate(medians) - times[RECENT:]).clip(0)
+    return delays

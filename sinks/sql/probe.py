@@ -1,0 +1,37 @@
+"""Whether a daemon could use a database. Nothing in it is made or changed."""
+
+import os
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from sqlalchemy import select, text
+
+from sinks.errors import StoreError
+from sinks.sql import schema
+from sinks.sql.database import Database
+from sinks.sql.engines import parse_url, postgres_engine, sqlite_engine
+from sinks.sql.monitors import has_begun, refuse_other_writer
+from sinks.sql.tables import monitors
+
+
+def probe(url: str, names: Sequence[str]) -> tuple[str, set[str]]:
+    """A sentence on its state, and those of the monitors that have a history there."""
+    parsed = parse_url(url)
+    if is_file := parsed.drivername == "sqlite":
+        path = Path(parsed.database or "")
+        if not all(os.access(own, os.W_OK) for own in (path.parent, *[path] * path.exists())):
+            raise StoreError(f"{path}: its folder is missing, or this user may not write there.")
+        if not path.exists():
+            return f"{path} will be created.", set()
+    engine = sqlite_engine(parsed, create=False) if is_file else postgres_engine(parsed)
+    with closing(Database(engine)) as database, database.reading() as connection:
+        if not schema.check(connection, database.name, may_upgrade=True):
+            may_create = text("select has_schema_privilege(current_schema(), 'create')")
+            if not is_file and not connection.scalar(may_create):
+                raise StoreError(f"{database.name}: this user may not create tables. Grant that.")
+            return f"{database.name} answers. Its tables will be made or upgraded.", set()
+        for name, writer in connection.execute(select(monitors.c.name, monitors.c.written_by)):
+            if name in names:
+                refuse_other_writer(name, writer, "daemon")
+        return f"{database.name} is ready.", {it for it in names if has_begun(connection, it)}

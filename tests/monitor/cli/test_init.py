@@ -1,0 +1,114 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from monitor.config.loading import load_config
+from sinks.times import HOUR, MINUTE, SECOND
+from tests.monitor.service.streams import START, totals
+
+
+def requests(count=6000, every=SECOND, jitter=0):
+    rng = np.random.default_rng(0)
+    arrivals = START + np.cumsum(rng.exponential(every, count)).astype(int)
+    return pd.DataFrame(
+        {
+            "sent_at": arrivals - rng.integers(0, jitter + 1, count),
+            "request_id": np.arange(count),
+            "user": [f"u{n}" for n in rng.integers(0, 2000, count)],
+            "region": rng.choice(["eu", "us", "ap"], count),
+            "method": rng.choice(["GET", "POST"], count, p=[0.97, 0.03]),
+            "status": rng.choice([200, 404, 503], count, p=[0.9, 0.08, 0.02]),
+            "latency_ms": rng.lognormal(4, 0.3, count).round(1),
+        }
+    )
+
+
+def lines(frame):
+    return [json.dumps(row).encode() for row in frame.to_dict("records")]
+
+
+@pytest.fixture
+def proposed(sapma, tmp_path):
+    """The monitor for a file, which must replay it with every event accepted."""
+
+    def propose(frame, *flags):
+        frame.to_csv("data.csv", index=False)
+        (tmp_path / "sapma.yaml").write_text(sapma("init", "data.csv", *flags).out)
+        said = sapma("replay", "data.csv", "--config", "sapma.yaml", "--as-arrived")
+        assert f"Replayed {len(frame):,} events in" in said.err
+        return load_config(tmp_path / "sapma.yaml").monitors[0]
+
+    return propose
+
+
+def aggregates(monitor):
+    return {name: metric.agg for name, metric in monitor.metrics.items()}
+
+
+def test_raw_events_get_a_key_a_count_an_error_share_and_a_percentile(proposed):
+    monitor = proposed(requests())
+    assert (monitor.time, monitor.by, monitor.bucket) == ("sent_at", ["region"], MINUTE)
+    assert aggregates(monitor) == {"events": "count", "status_5xx": "share", "latency_ms": "p95"}
+    assert monitor.lateness == 30 * SECOND
+
+
+def test_lateness_covers_the_disorder_and_ignores_one_wrong_clock(proposed):
+    frame = requests(jitter=4 * MINUTE)
+    frame.loc[100, "sent_at"] += 5 * HOUR
+    assert 4 * MINUTE <= proposed(frame).lateness <= 10 * MINUTE
+
+
+def test_a_sparse_or_batched_stream_gets_buckets_that_are_filled(proposed):
+    assert proposed(requests(every=40 * SECOND).drop(columns="region")).bucket == 15 * MINUTE
+    hourly = requests()
+    hourly["sent_at"] = START + hourly.index // 100 * HOUR + hourly.index % 100 * 7
+    assert proposed(hourly).bucket == HOUR
+
+
+def test_readings_keep_their_spacing_and_a_counter_is_its_increase(proposed):
+    steps = pd.MultiIndex.from_product([range(200), ["a", "b"], ["sda", "sdb"]])
+    frame = steps.to_frame(index=False, name=["time", "host", "disk"])
+    frame = frame.assign(written=frame.time * 7, load=frame.time % 5, up=True)
+    monitor = proposed(frame.assign(time=START + frame.time * 5 * MINUTE))
+    assert (monitor.by, monitor.bucket) == (["host", "disk"], 5 * MINUTE)
+    assert aggregates(monitor) == {"written": "increase", "load": "mean", "up": "share"}
+
+
+def test_flags_overrule_the_sample(proposed):
+    monitor = proposed(requests(), "--by", "method", "--bucket", "5m", "--timezone", "Asia/Tokyo")
+    assert (monitor.by, monitor.bucket, monitor.timezone) == (["method"], 5 * MINUTE, "Asia/Tokyo")
+
+
+def test_a_columns_name_stays_text(proposed):
+    names = ["a: b # c", "null", "0x1F", "größe, {x}", "${HOME}"]
+    frame = requests(300)[["sent_at"]].assign(**dict.fromkeys(names, 1.5))
+    assert list(proposed(frame).metrics) == ["events", *names[:-1]]
+
+
+def test_a_file_is_never_overwritten(sapma, tmp_path):
+    requests(300).to_csv("data.csv", index=False)
+    (tmp_path / "mine.yaml").write_text("mine")
+    assert "exists" in sapma("init", "data.csv", "-o", "mine.yaml", exits=2).err
+    assert (tmp_path / "mine.yaml").read_text() == "mine"
+
+
+def test_a_topics_config_is_checked_and_runs_as_it_stands(sapma, site, tmp_path, monkeypatch):
+    site.send(lines(requests(3000)), over=2, partitions=3)
+    monkeypatch.setenv("BROKER", site.broker)
+    kafka = {"bootstrap_servers": "${BROKER}", "group": site.topic}
+    (tmp_path / "kafka.yaml").write_text(json.dumps({"kafka": kafka}))
+    site.config.unlink()
+    sapma("init", "--topic", site.topic, "--config", "kafka.yaml", "-o", site.config)
+    assert "${BROKER}" in site.config.read_text()
+    assert "make 3 series" in sapma("check", site.config).out
+    site.run_to_end()
+    assert totals(site.url, site.topic) == {"accepted": 3000}
+
+
+@pytest.mark.parametrize(("sent", "cause"), [([], "is empty"), ([b"\0\0\0\0\1a"], "Avro")])
+def test_a_topic_with_nothing_to_sample_says_why(sapma, site, sent, cause):
+    site.send(sent)
+    options = "--topic", site.topic, "--bootstrap-servers", site.broker
+    assert cause in sapma("init", *options, exits=2).err

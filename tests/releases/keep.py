@@ -1,0 +1,82 @@
+"""Writes the database that stands for a release: `python -m tests.releases.keep NAME`."""
+
+import gzip
+import json
+import sys
+from pathlib import Path
+from random import Random
+from tempfile import TemporaryDirectory
+from types import SimpleNamespace
+
+from monitor.config.models import Monitor
+from monitor.on_call import OnCall
+from monitor.service.tenure import Tenure
+from sinks.notify.paging import Route
+from sinks.silences import Silence
+from sinks.sql.database import Database
+from tests.monitor.service.streams import at, stored_alarms
+
+FOLDER = Path(__file__).parent
+MINUTES, A_MINUTE, BAD = 1700, 8, range(1620, 1660)
+KEPT_UNTIL = 1650 * A_MINUTE + 3  # events: within an incident, a window and a bucket
+MONITOR = {
+    "name": "shop",
+    "topic": "orders",
+    "by": ["region"],
+    "bucket": "5m",
+    "metrics": {
+        "latency": {"agg": "p95", "field": "ms"},
+        "orders": {"agg": "count"},
+        "peers": {"agg": "distinct", "field": "peer"},
+        "sent": {"agg": "increase", "field": "id"},
+    },
+    "drift": {"fields": ["ms", "peer"], "window": "20m"},
+    "relations": {"source": "service", "target": "peer", "window": "20m"},
+    "model": {"id": "id", "prediction": "score", "label": "fraud", "window": "20m"},
+}
+
+
+def messages():
+    """They use only `random()`, whose sequence Python promises to keep."""
+    draw, made = Random(0).random, []
+    for number in range(MINUTES * A_MINUTE):
+        is_bad, is_fraud = number // A_MINUTE in BAD, draw() < 0.3
+        event = {
+            "timestamp": at(number / A_MINUTE),
+            "region": ("eu", "us")[number % 2],
+            "service": "api",
+            "peer": f"{'new' if is_bad else 'db'}-{int(5 * draw())}",
+            "ms": (90 + 20 * draw()) * (5 if is_bad else 1),
+            "id": number,
+            "score": 0.1 + 0.2 * draw() + 0.6 * (is_fraud != is_bad),
+        }
+        made.append(json.dumps(event | ({"fraud": is_fraud} if number % 7 else {})).encode())
+    return made
+
+
+def read_until(url, end):
+    """Carries on from whatever the database holds."""
+    clock = SimpleNamespace(now=lambda: at(end / A_MINUTE), monotonic=lambda: 0)
+    with Database.open(url) as database:
+        tenure = Tenure(Monitor.model_validate(MONITOR), database, clock, routes=[Route("hook")])
+        tenure.start({0: (first := tenure.offsets.get(0, 0))})
+        records = [SimpleNamespace(offset=n, value=it) for n, it in enumerate(messages()[:end])]
+        # The second commit leaves buckets that no snapshot has seen.
+        for part in filter(None, (records[first:-200], records[max(first, end - 200) :])):
+            tenure.read({0: part})
+            tenure.commit()
+
+
+def keep(name):
+    with TemporaryDirectory() as folder:
+        read_until(url := f"sqlite:///{folder}/sapma.db", KEPT_UNTIL)
+        with Database.open(url) as database:
+            on_call = OnCall(database, at(1650))
+            on_call.mark(stored_alarms(url)[0].id, "real")
+            on_call.silence(Silence(monitor="shop", reason="deploy"), "1h")
+        with (FOLDER / f"{name}.db.gz").open("xb") as kept:
+            kept.write(gzip.compress(Path(folder, "sapma.db").read_bytes(), mtime=0))
+
+
+if __name__ == "__main__":
+    keep(sys.argv[1])

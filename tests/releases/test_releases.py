@@ -1,0 +1,49 @@
+"""What a release stored opens whole, and the daemon carries on from it."""
+
+import gzip
+
+import pytest
+
+from sinks.sql.database import Database
+from sinks.sql.silences import read_silences
+from tests.monitor.service.outcome import differences, outcome
+from tests.monitor.service.streams import rows, stored_alarms
+from tests.releases.keep import A_MINUTE, FOLDER, KEPT_UNTIL, MINUTES, read_until
+
+WINDOWS = " union all ".join(
+    f"select '{it}', series, window_start, verdict, events from {it}_windows"
+    for it in ("drift", "relation", "model")
+)
+
+
+@pytest.fixture(params=["0.1.0"])
+def url(request, tmp_path):
+    kept = (FOLDER / f"{request.param}.db.gz").read_bytes()
+    (tmp_path / "kept.db").write_bytes(gzip.decompress(kept))
+    return f"sqlite:///{tmp_path / 'kept.db'}"
+
+
+def test_everything_is_there(url):
+    kinds = {alarm.kind for alarm in stored_alarms(url) if alarm.ended_at is None}
+    assert kinds == {"ANOMALY", "DRIFT", "RELATION", "MODEL"}
+    assert rows(url, "select sum(events) from ingest_totals") == [(KEPT_UNTIL,)]
+    for table in ("signals", "buckets", "incidents", "evaluations", "notifications"):
+        assert rows(url, f"select * from {table} limit 1"), table
+    with Database.open(url) as database, database.reading() as connection:
+        assert [silence.reason for silence in read_silences(connection, 0)] == ["deploy"]
+
+
+def test_carrying_on_gives_what_an_unbroken_run_gives(url, tmp_path, caplog):
+    for own in (url, unbroken := f"sqlite:///{tmp_path / 'unbroken.db'}"):
+        read_until(own, MINUTES * A_MINUTE)
+    assert "starts again" not in caplog.text
+    assert not differences(outcome(url), outcome(unbroken))
+    assert sorted(rows(url, WINDOWS)) == sorted(rows(unbroken, WINDOWS))
+
+
+def test_the_detectors_state_is_used_and_not_rebuilt(url):
+    with Database.open(url) as database, database.writing() as connection:
+        last = "(select max(start_ms) from bucket_values)"
+        connection.exec_driver_sql(f"delete from bucket_values where start_ms < {last} - 3600000")
+    read_until(url, MINUTES * A_MINUTE)
+    assert not rows(url, "select * from buckets where verdict = 'warming_up'")
