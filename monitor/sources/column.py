@@ -56,11 +56,8 @@ class Column:
     ([7.0, 7.5, nan, nan], ['7', '7.50', 'true', None])
     """
 
-    def __init__(self, values: list[Any], types: set[type] | None = None) -> None:
-        """`types` spares a pass over the values, where a decoder has vouched for them."""
+    def __init__(self, values: list[Any]) -> None:
         self.values = values
-        if types:
-            self.types = types
 
     def __len__(self) -> int:
         return len(self.values)
@@ -106,6 +103,23 @@ class Column:
             rows = self.of_type(kind)
             texts[rows] = list(map(_AS_TEXT.get(kind, lambda _: NOT_TEXT), texts[rows]))
         return list(texts.tolist())
+
+    def map_texts(self, function: Callable[[Any], Any], dtype: type) -> NDArray[Any]:
+        return np.fromiter(map(function, self.texts), dtype, len(self))
+
+    def as_lines(self) -> bytes:
+        """Of a column of text: a line for each value, in which odd characters may be "?"."""
+        joined = "\n".join(self.values) + "\n"
+        if joined.count("\n") > len(self):
+            joined = "".join(text.replace("\n", "?") + "\n" for text in self.values)
+        return joined.encode("ascii", "replace")
+
+    @cached_property
+    def plain_numbers(self) -> Floats:
+        """Those of `numbers` that cost next to nothing, and NaN for the rest."""
+        numbers, rows = np.full(len(self), nan), self.of_type(int) | self.of_type(float)
+        numbers[rows] = self.take(rows).numbers
+        return numbers
 
     def _floats(self) -> Floats:
         if self.types <= {int, float, _NULL}:

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from monitor.config.conditions import Condition, Filter, Scalar
-from monitor.sources.column import Column, Mask, mask_of
+from monitor.sources.column import Column, Mask
 
 _LARGEST_EXACT_FLOAT = 2**53
 _ORDERINGS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
@@ -61,4 +61,4 @@ def _is_among(choices: Sequence[Scalar], column: Column) -> Mask:
         else:
             numbers.append(choice)
     found = np.isin(column.numbers, numbers) if numbers else np.zeros(len(column), np.bool_)
-    return found | mask_of(map(texts.__contains__, column.texts)) if texts else found
+    return found | column.map_texts(texts.__contains__, bool) if texts else found

@@ -11,14 +11,10 @@ _ZERO, _DASH, _COLON, _POINT, _PLUS, _SPACE, _T, _Z = b"0-:.+ TZ"
 _DAYS_IN_MONTH = (31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
 
 
-def parse_iso(texts: list[str], times: Ints) -> Mask:
+def parse_iso(lines: bytes, times: Ints) -> Mask:
     """Writes the times that it can read, and returns which of them have no offset."""
-    joined = "\n".join(texts) + "\n"
-    if joined.count("\n") > len(texts):
-        joined = "".join(text.replace("\n", "?") + "\n" for text in texts)
-    local = np.zeros(len(texts), np.bool_)
-    characters = np.frombuffer(joined.encode("ascii", "replace"), np.uint8)
-    _parse_lines(characters, times, local)
+    local = np.zeros(len(times), np.bool_)
+    _parse_lines(np.frombuffer(lines, np.uint8), times, local)
     return local
 
 

@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Collection, Iterator, Sequence
-from functools import lru_cache, reduce
+from contextlib import suppress
+from functools import reduce
 from itertools import repeat
 from operator import attrgetter, is_not, or_
 from typing import Any
@@ -13,7 +14,9 @@ import numpy as np
 
 from monitor.errors import InputError
 from monitor.sources.column import Column, map_or_else
-from monitor.sources.lines import Lines
+from monitor.sources.json_pattern import Patterns
+
+Picked = tuple[dict[str, Column], dict[int, str]]
 
 LARGEST_MESSAGE = 2**20
 _NOT_AN_OBJECT = (float, int, str, bool, list, None)
@@ -124,20 +127,24 @@ class FieldPicker:
                     f"Cannot read the JSON field {field!r}: its name has a quote, a backslash "
                     "or a control character. Rename it in the events."
                 )
-        self._fields, self._numbers = fields, numbers
+        self._fields = fields
         self._root = _Level(fields, numbers)
         self._decoder = msgspec.json.Decoder(self._root.struct, float_hook=str)
-        self._usual: _UsualShape | None = None
+        self._patterns = Patterns(self._pick_one)
 
-    def pick(self, payloads: Sequence[bytes | None]) -> tuple[dict[str, Column], dict[int, str]]:
+    def pick(self, payloads: Sequence[bytes | None]) -> Picked:
         """A column for each field, and by row the reasons that some payloads are unreadable."""
-        if self._usual and (columns := self._usual.pick(payloads)):
-            return columns, {}
-        columns, unreadable = self._pick_any(list(payloads))
-        self._usual = _UsualShape.of(columns, self._numbers)
-        return columns, unreadable
+        with suppress(TypeError):  # a tombstone
+            text = b"\n".join([*payloads, b""])  # type: ignore[list-item]
+            if columns := self._patterns.match(text, len(payloads)):
+                return columns, {}
+        return self.pick_any(payloads)
 
-    def _pick_any(self, payloads: list[bytes | None]) -> tuple[dict[str, Column], dict[int, str]]:
+    def pick_alike(self, text: bytes, lines: int) -> dict[str, Column] | None:
+        """None unless all the lines are sound, and of one shape."""
+        return self._patterns.match(text, lines)
+
+    def pick_any(self, payloads: Sequence[bytes | None]) -> Picked:
         unreadable: dict[int, str] = {}
 
         def leniently(row: int) -> Any:
@@ -148,57 +155,12 @@ class FieldPicker:
                 return self._root.struct()
 
         small: Sequence[Any] = payloads
-        if _longest(payloads) > LARGEST_MESSAGE:
+        if max(map(len, filter(None, payloads)), default=0) > LARGEST_MESSAGE:
             small = [None if len(item or b"") > LARGEST_MESSAGE else item for item in payloads]
         objects = map_or_else(self._decoder.decode, small, leniently)
         columns = {field: Column(self._root.values(field, objects)) for field in self._fields}
         return columns, unreadable
 
-
-class _UsualShape:
-    """Most streams give each field one type. A decoder that insists on it leaves less to check."""
-
-    def __init__(self, types: tuple[tuple[str, frozenset[type]], ...]) -> None:
-        self._types = types
-        slots = [(f"slot{at}", reduce(or_, own)) for at, (_, own) in enumerate(types)]
-        keys = {f"slot{at}": field for at, (field, _) in enumerate(types)}
-        self._decoder = msgspec.json.Decoder(
-            msgspec.defstruct("Usual", slots, rename=keys, gc=False)
-        )
-
-    @staticmethod
-    def of(columns: dict[str, Column], numbers: Collection[str]) -> "_UsualShape | None":
-        types = []
-        for field, column in columns.items():
-            is_number = field in numbers and column.types <= {int, float}
-            if "." in field or not (is_number or column.types in ({str}, {int}, {bool})):
-                return None
-            types.append((field, frozenset((int, float) if is_number else column.types)))
-        return _usual_shape(tuple(types))
-
-    def pick(self, payloads: Sequence[Any]) -> dict[str, Column] | None:
-        """None unless every payload has this shape."""
-        try:
-            if _longest(payloads) > LARGEST_MESSAGE:
-                return None
-            if isinstance(payloads, Lines) and payloads.are_all_braced():
-                objects = self._decoder.decode_lines(payloads.text)
-            else:
-                objects = list(map(self._decoder.decode, payloads))
-        except (ValueError, TypeError, RecursionError):
-            return None
-        if len(objects) != len(payloads):  # Some line holds two.
-            return None
-        return {
-            field: Column(list(map(attrgetter(f"slot{at}"), objects)), set(own))
-            for at, (field, own) in enumerate(self._types)
-        }
-
-
-_usual_shape = lru_cache(_UsualShape)
-
-
-def _longest(payloads: Sequence[bytes | None]) -> int:
-    if isinstance(payloads, Lines):
-        return int(payloads.lengths.max(initial=0))
-    return max(map(len, filter(None, payloads)), default=0)
+    def _pick_one(self, payload: bytes) -> dict[str, Column] | None:
+        columns, unreadable = self.pick_any([payload])
+        return None if unreadable else columns

@@ -148,10 +148,13 @@ class Projection:
         by = self._monitor.by
         if not by:
             return np.full(len(selected), self._series[()])
-        parts = [verdicts.columns[field].take(selected).texts for field in by]
-        texts = parts[0] if len(by) == 1 else zip(*parts, strict=True)
+        parts = [verdicts.columns[field].take(selected) for field in by]
         keys = np.full(len(selected), REFUSED_KEY)
-        keys[selected] = np.fromiter(map(self._series.__getitem__, texts), np.int64)
+        if len(by) == 1:
+            keys[selected] = parts[0].map_texts(self._series.__getitem__, np.int64)
+        else:
+            texts = zip(*(part.texts for part in parts), strict=True)
+            keys[selected] = np.fromiter(map(self._series.__getitem__, texts), np.int64)
         if (refused := selected & (keys == REFUSED_KEY)).any():
             self._refuse_keys(verdicts, refused)
         return keys
@@ -183,7 +186,7 @@ class Projection:
             return np.where(taken & column.present, 1.0, nan)
         if metric.agg == "distinct":
             values, cause = np.full(len(taken), nan), _NOT_PLAIN_TEXT
-            values[taken] = list(map(self._distinct.__getitem__, column.take(taken).texts))
+            values[taken] = column.take(taken).map_texts(self._distinct.__getitem__, float)
         else:
             values, cause = np.where(taken, column.numbers, nan), _NOT_A_NUMBER
         verdicts.refuse(taken & column.present & np.isnan(values), metric.field, cause)

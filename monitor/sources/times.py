@@ -65,7 +65,7 @@ class TimeReader:
 
             rows = column.of_type(str)
             parsed = times[rows]
-            local = parse_iso(column.take(rows).values, parsed)
+            local = parse_iso(column.take(rows).as_lines(), parsed)
             if self.timezone != "UTC" and local.any():
                 minutes, which = np.unique(parsed[local] // MINUTE, return_inverse=True)
                 parsed[local] -= np.array(list(map(self._offset, minutes.tolist())))[which]

@@ -30,12 +30,8 @@ class WindowField:
 
     def __init__(self, column: Column, forms: Collection[str]) -> None:
         self._forms, self._as_word = forms, "word" in forms or "id" in forms
-        self._numbers = np.full(len(column), nan)
-        self._textual = column.present
-        if not self._as_word and column.types & {int, float}:
-            self._textual = column.present & ~column.of_type(int) & ~column.of_type(float)
-            self._numbers[~self._textual] = column.take(~self._textual).numbers
-            self._textual |= column.present & np.isnan(self._numbers)
+        self._numbers = np.full(len(column), nan) if self._as_word else column.plain_numbers.copy()
+        self._textual = column.present & np.isnan(self._numbers)
         texts = column.take(self._textual).texts
         distinct = list(dict.fromkeys(texts))
         places = dict(zip(distinct, range(len(distinct)), strict=True))

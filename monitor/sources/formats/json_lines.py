@@ -1,14 +1,16 @@
 """JSON Lines: each line is read exactly as a Kafka message would be."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from itertools import chain, compress, islice
 from typing import IO, Any, NamedTuple
 
+import numpy as np
+
 from monitor.config.models import Monitor
 from monitor.sources.formats.base import SAMPLE_ROWS, Chunk, EventFile, open_bytes
-from monitor.sources.json_fields import LARGEST_MESSAGE, sample_fields
-from monitor.sources.lines import Lines
+from monitor.sources.json_fields import LARGEST_MESSAGE, FieldPicker, sample_fields
 from monitor.sources.messages import picker_for
 from monitor.sources.projection import Records
 
@@ -29,10 +31,12 @@ class MessageFile(EventFile):
         """Given a monitor, the messages need hold only its fields."""
 
     def chunks(self, monitor: Monitor) -> Iterator[Chunk]:
-        picker = picker_for(monitor)
-        for payloads, lines, progress in self.blocks(monitor):
-            records = Records(*picker.pick(payloads), self.positions(lines), payloads.__getitem__)
-            yield Chunk(records, lines, progress)
+        return map(partial(self._chunk, picker_for(monitor)), self.blocks(monitor))
+
+    def _chunk(self, picker: FieldPicker, block: Payloads) -> Chunk:
+        payloads, lines, progress = block
+        records = Records(*picker.pick(payloads), self.positions(lines), payloads.__getitem__)
+        return Chunk(records, lines, progress)
 
     def messages(self) -> Iterator[bytes]:
         return chain.from_iterable(block.payloads for block in self.blocks())
@@ -43,17 +47,37 @@ class MessageFile(EventFile):
 
 class JsonLinesFile(MessageFile):
     def blocks(self, monitor: Monitor | None = None) -> Iterator[Payloads]:
-        first_line = 1
+        return (_split(*block) for block in self._texts())
+
+    def chunks(self, monitor: Monitor) -> Iterator[Chunk]:
+        """Where it can, without splitting the text into lines."""
+        picker = picker_for(monitor)
+        for text, lines, progress in self._texts():
+            if columns := picker.pick_alike(text, len(lines)):
+                payload = partial(_line, cache(partial(text.split, b"\n")))
+                yield Chunk(Records(columns, {}, self.positions(lines), payload), lines, progress)
+            else:
+                yield self._chunk(picker, _split(text, lines, progress))
+
+    def _texts(self) -> Iterator[tuple[bytes, range, float]]:
+        lines = range(1, 1)
         with open_bytes(self.path) as (stream, progress):
-            while block := _whole_lines(stream):
-                whole = Lines(block.replace(b"\r\n", b"\n") if b"\r" in block else block)
-                payloads: Sequence[bytes] = whole
-                lines: Sequence[int] = range(first_line, first_line + len(payloads))
-                first_line += len(payloads)
-                if not whole.are_all_braced():
-                    filled = list(map(bytes.strip, payloads))
-                    payloads, lines = list(compress(payloads, filled)), [*compress(lines, filled)]
-                yield Payloads(payloads, lines, progress())
+            while text := _whole_lines(stream):
+                count = np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n"))
+                lines = range(lines.stop, lines.stop + count)
+                yield text.replace(b"\r\n", b"\n") if b"\r" in text else text, lines, progress()
+
+
+def _line(lines: Callable[[], list[bytes]], row: int) -> bytes:
+    return lines()[row]
+
+
+def _split(text: bytes, lines: Sequence[int], progress: float) -> Payloads:
+    """Blank lines are not records."""
+    payloads = text.split(b"\n")[:-1]
+    if all(filled := list(map(bytes.strip, payloads))):
+        return Payloads(payloads, lines, progress)
+    return Payloads(list(compress(payloads, filled)), list(compress(lines, filled)), progress)
 
 
 def _whole_lines(stream: IO[bytes]) -> bytes:
