@@ -1,5 +1,6 @@
 """The commands, and the exit codes that they share."""
 
+import atexit
 import gc
 import sys
 
@@ -53,6 +54,7 @@ app.command()(schema)
 def main() -> None:
     log_to_stderr()
     gc.set_threshold(GC_THRESHOLD)
+    atexit.register(gc.freeze)  # A last search through all that was imported would take a while.
     try:
         app()
     except (InputError, StoreError) as error:

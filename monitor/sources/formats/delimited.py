@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from monitor.config.models import Monitor
 from monitor.errors import InputError
@@ -50,7 +51,7 @@ class DelimitedFile(EventFile):
         for rows in self.rows():
             columns = {field: Column([None] * len(rows.lines)) for field in absent}
             for field, index in indexes.items():
-                columns[field] = Column(self._values(rows, index, field in numeric))
+                columns[field] = self._column(rows, index, field in numeric)
             payload = partial(self._payload, rows)
             records = Records(columns, rows.unreadable, self.positions(rows.lines), payload)
             yield Chunk(records, rows.lines, rows.progress)
@@ -108,17 +109,28 @@ class DelimitedFile(EventFile):
 
     @cached_property
     def _first_rows(self) -> Rows:
-        return next(self.rows(), Rows([], [], {}, 1.0))
+        return next(self.rows(), Rows([], {}, 1.0, list))
 
     def _cells(self, index: int) -> Iterator[tuple[int, str]]:
         for rows in self.rows():
             yield from zip(rows.lines, rows.column(index), strict=True)
 
     def _payload(self, rows: Rows, row: int) -> bytes:
-        return self.layout.separator.join(rows.cells[row]).encode()
+        return self.layout.separator.join(rows.cells()[row]).encode()
 
     def _is_numeric(self, index: int) -> bool:
         return numerals.mostly_numbers(self._first_rows.column(index))
+
+    def _column(self, rows: Rows, index: int, numeric: bool) -> Column:
+        if rows.spans and (not numeric or self._are_plain_numbers(rows.spans[index], index)):
+            return rows.spans[index]
+        return Column(self._values(rows, index, numeric))
+
+    def _are_plain_numbers(self, column: Column, index: int) -> bool:
+        if np.isnan(column.plain_numbers[column.present]).any():
+            return False
+        has_point = self.layout.separator != "," and b"." in column.as_lines()
+        return not has_point or self._mark(index) == "."
 
     def _values(self, rows: Rows, index: int, numeric: bool) -> list[Any]:
         cells = rows.column(index)

@@ -1,14 +1,15 @@
 """The rows of a delimited file, with their line numbers.
 
-This uses Python's csv module, which guesses nothing and knows the line of every row.
+Any that are not plain go through Python's csv module, which guesses nothing and knows their lines.
 """
 
 import csv
 import io
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from itertools import compress, islice
 from operator import itemgetter
 from pathlib import Path
@@ -17,6 +18,7 @@ from typing import TextIO
 import numpy as np
 
 from monitor.errors import InputError
+from monitor.sources.column import Column
 from monitor.sources.formats.base import SAMPLE_ROWS, open_bytes
 from monitor.sources.formats.layout import Layout, find_layout
 
@@ -26,13 +28,16 @@ _BLOCK_CHARACTERS = 2**19
 
 @dataclass(frozen=True)
 class Rows:
-    cells: list[tuple[str, ...]]  # Each row is at least as wide as the header.
-    lines: list[int]
+    lines: Sequence[int]
     unreadable: dict[int, str]
     progress: float
+    cells: Callable[[], list[tuple[str, ...]]]  # Each row is at least as wide as the header.
+    spans: Sequence[Column] = ()  # the same by column, if the rows are plain
 
     def column(self, index: int) -> list[str]:
-        return list(map(str.strip, map(itemgetter(index), self.cells)))
+        if self.spans:
+            return self.spans[index].as_lines().decode().split("\n")[:-1]
+        return list(map(str.strip, map(itemgetter(index), self.cells())))
 
 
 @contextmanager
@@ -62,25 +67,46 @@ def read_rows(path: Path, layout: Layout) -> Iterator[Rows]:
     """The first block is the sample. Empty rows are left out."""
     with _open_text(path) as (text, progress):
         done = len(list(islice(text, layout.lines_to_skip)))
-        block = list(islice(text, SAMPLE_ROWS))
-        while block:
-            cells, starts, broken = _split(block, text, layout.separator, path, done)
-            filled = list(map(any, cells))
-            cells, lines = list(compress(cells, filled)), list(compress(starts, filled))
-            unreadable = _even_out(cells, len(layout.names))
-            if (at := layout.dated) is not None:
-                cells = [
-                    (*it[:at], f"{it[at].strip()} {it[at + 1].strip()}", *it[at + 1 :])
-                    for it in cells
-                ]
-            if broken:
-                quotes = (
-                    "a quote is not closed, text follows a closing quote, or a cell is too long"
-                )
-                unreadable |= {row: quotes for row, line in enumerate(lines) if line in broken}
-            yield Rows(cells, lines, unreadable, progress())
-            done += len(block)
-            block = text.readlines(_BLOCK_CHARACTERS)
+        if sample := list(islice(text, SAMPLE_ROWS)):
+            yield _any_rows(sample, text, layout, path, done, progress())
+        done += len(sample)
+        while chunk := text.read(_BLOCK_CHARACTERS) + text.readline():
+            if plain := _plain_rows(chunk, layout, done, progress()):
+                yield plain
+                done += len(plain.lines)
+            else:
+                block = io.StringIO(chunk, newline="").readlines()
+                yield _any_rows(block, text, layout, path, done, progress())
+                done += len(block)
+
+
+def _plain_rows(chunk: str, layout: Layout, done: int, progress: float) -> Rows | None:
+    from monitor.sources.formats.plain_rows import plain_columns  # Importing numba takes a while.
+
+    separator = layout.separator
+    if layout.dated is not None or not (
+        spans := plain_columns(chunk, separator, len(layout.names))
+    ):
+        return None
+    cells = cache(lambda: [tuple(it.split(separator)) for it in re.split(r"\r?\n", chunk)])
+    return Rows(range(done + 1, done + 1 + len(spans[0])), {}, progress, cells, spans)
+
+
+def _any_rows(
+    block: list[str], rest: TextIO, layout: Layout, path: Path, done: int, progress: float
+) -> Rows:
+    cells, starts, broken = _split(block, rest, layout.separator, path, done)
+    filled = list(map(any, cells))
+    cells, lines = list(compress(cells, filled)), list(compress(starts, filled))
+    unreadable = _even_out(cells, len(layout.names))
+    if (at := layout.dated) is not None:
+        cells = [
+            (*it[:at], f"{it[at].strip()} {it[at + 1].strip()}", *it[at + 1 :]) for it in cells
+        ]
+    if broken:
+        quotes = "a quote is not closed, text follows a closing quote, or a cell is too long"
+        unreadable |= {row: quotes for row, line in enumerate(lines) if line in broken}
+    return Rows(lines, unreadable, progress, lambda: cells)
 
 
 def _split(
