@@ -1,24 +1,46 @@
 """The one way that Sapma compiles numerics."""
 
 import logging
+import secrets
 from collections.abc import Callable
 from functools import cache
+from itertools import count
+from pathlib import Path
 from typing import Any, TypeVar, cast
+from zlib import crc32
 
 import numba
 from numba.core import event
+from numba.core.bytecode import FunctionIdentity
+from numba.core.dispatcher import Dispatcher
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Numba tells np.sort from np.argsort by a count that each process starts at 1. Kernels cached by
+# two processes could then be linked to each other's, and crash.
+FunctionIdentity._unique_ids = count(secrets.randbits(60))
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use and cache on disk. A kernel lets other threads run meanwhile."""
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
     try:
         compiled.enable_caching()  # beside the source, or else in the user's cache folder
     except RuntimeError:
         _announce("No folder can keep the compiled numerics. Set NUMBA_CACHE_DIR to one.")
+    else:
+        # A kernel holds copies of those that it calls, but numba looks only at its own file.
+        called = (it.py_func for it in function.__globals__.values() if isinstance(it, Dispatcher))
+        files = {it.__code__.co_filename for it in (function, *called)}
+        compiled._cache._cache_file._source_stamp = _stamp(frozenset(files))
     return cast(Function, compiled)
+
+
+@cache
+def _stamp(files: frozenset[str]) -> int:
+    """Of these files and of all the detectors, whose kernels call each other."""
+    paths = sorted({*map(Path, files), *Path(__file__).parent.rglob("*.py")})
+    return crc32(b"".join(path.read_bytes() for path in paths))
 
 
 @cache

@@ -64,6 +64,7 @@ def test_a_config_may_be_one_monitors_settings(frame):
     assert result.windows.events.tolist() == [120] * 6 + [80]
     assert result.alarms.empty and result.buckets.empty
     assert result.alarms.raised_at.dt.tz is not None
+    assert result.alarms.nlargest(3, "score").empty
 
 
 def test_incidents_are_evaluated(frame):
@@ -89,7 +90,9 @@ def test_bad_input_names_its_cause(frame):
     with pytest.raises(api.InputError, match='set "by" in it'):
         api.replay(frame, {}, by="host")
     with pytest.raises(api.InputError, match="data: found no events"):
-        api.replay(frame[:0])
+        api.replay(pd.DataFrame())
+    with pytest.raises(api.InputError, match="`time`: there is no column"):
+        api.replay(frame, time="wen")
 
 
 def test_robust_z_is_the_textbooks_and_skips_what_is_missing():

@@ -1,5 +1,6 @@
 """`sapma init`"""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,6 +18,7 @@ from monitor.cli.inputs import (
 from monitor.cli.options import ServersOption, TopicOption
 from monitor.cli.stderr import say
 from monitor.errors import InputError
+from monitor.sources.copies import Copy
 
 if TYPE_CHECKING:
     from monitor.config.kafka import Kafka
@@ -67,8 +69,8 @@ def init(
     else:
         raise InputError("Name a file to sample, or give --topic.")
     _write(propose(found, hints, source), output)
-    saved = output or "CONFIG"
-    then = f"sapma check {saved}" if topic else f"sapma replay {file} --config {saved}"
+    saved, data = shlex.quote(str(output or "CONFIG")), "-" if type(file) is Copy else str(file)
+    then = f"sapma check {saved}" if topic else f"sapma replay {shlex.quote(data)} --config {saved}"
     say(f"{'Wrote it' if output else 'Save it with --output'}. Next: {then}")
 
 

@@ -25,6 +25,7 @@ from sinks.times import DAY, format_duration, from_datetime, parse_duration
 Item = TypeVar("Item")
 
 _LONGEST_DURATION = 3650 * DAY
+_AS_WRITTEN = r"^(0|(\d+(\.\d+)? *(ms|MS|[wdhmsWDHS]) *)+)$"
 
 
 class Section(BaseModel):
@@ -86,6 +87,14 @@ def _duration(value: Any) -> int:
     return milliseconds
 
 
+def _usable_width(width: int) -> int:
+    if width <= 0:
+        raise ValueError('a bucket must be at least "1ms" wide.')
+    if width > DAY and width % DAY:
+        raise ValueError('a bucket longer than a day must be whole days, such as "2d".')
+    return width
+
+
 def _timezone(name: str) -> str:
     return name if name == "UTC" else one_of(name, sorted(available_timezones()), "time zone")
 
@@ -117,8 +126,9 @@ Duration = Annotated[
     int,
     BeforeValidator(_duration),
     PlainSerializer(format_duration),
-    WithJsonSchema({"anyOf": [{"type": "string", "pattern": r"^\s*\d"}, {"const": 0}]}),
+    WithJsonSchema({"anyOf": [{"type": "string", "pattern": _AS_WRITTEN}, {"const": 0}]}),
 ]
+Width = Annotated[Duration, AfterValidator(_usable_width)]
 Timezone = Annotated[str, AfterValidator(_timezone)]
 Name = Annotated[str, StringConstraints(min_length=1, max_length=200, pattern=r"^[^\x00]*$")]
 Topic = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9._-]{1,249}$")]

@@ -23,7 +23,17 @@ from detectors import (
 )
 from monitor.config.conditions import Filter
 from monitor.config.drift import Drift
-from monitor.config.fields import Duration, Listed, Name, Section, Timezone, Topic, choice, switch
+from monitor.config.fields import (
+    Duration,
+    Listed,
+    Name,
+    Section,
+    Timezone,
+    Topic,
+    Width,
+    choice,
+    switch,
+)
 from monitor.config.http import Http
 from monitor.config.kafka import Kafka
 from monitor.config.maintenance import Maintenance
@@ -106,7 +116,7 @@ class Monitor(Section):
     )
     by: Listed[Name] = Field([], description="Each combination of these fields is one series.")
     where: Filter = Field({}, description="A filter. Events that fail it count as `filtered`.")
-    bucket: Duration = Field(MINUTE, description="The span that gives one value.")
+    bucket: Width = Field(MINUTE, description="The span that gives one value.")
     lateness: Duration = Field(30 * SECOND, description="How long a bucket waits for stragglers.")
     max_future: Duration = Field(
         HOUR, description="An event further ahead of the clock is invalid. Replay allows a year."
@@ -143,15 +153,6 @@ class Monitor(Section):
     relations: Relations | None = Field(None, description="Whom each source reaches.")
     model: Model | None = Field(None, description="A deployed model's quality.")
     maintenance: Listed[Maintenance] = Field([], description="When alarms notify nobody.")
-
-    @field_validator("bucket")
-    @classmethod
-    def _usable_width(cls, width: int) -> int:
-        if width <= 0:
-            raise ValueError('a bucket must be at least "1ms" wide.')
-        if width > DAY and width % DAY:
-            raise ValueError('a bucket longer than a day must be whole days, such as "2d".')
-        return width
 
     @model_validator(mode="after")
     def _watches_something(self) -> Self:

@@ -16,13 +16,18 @@ BUCKET_COLUMNS = (
 WINDOW_COLUMNS = (
     *("monitor", "watch", "series", "field", "window_start", "window_end", "events", "coverage"),
 )
+# A column with no values has no type of its own.
+_NUMBERS = dict.fromkeys(("revision", "evidence_count", "events"), "int64") | dict.fromkeys(
+    ("score", "secondary_score", "observed", "value", "coverage", *BUCKET_COLUMNS[7:10]), "float64"
+)
 _VERDICTS = np.array([verdict.name.lower() for verdict in sorted(Verdict)], object)
 
 
 def frame_of(records: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> pd.DataFrame:
     """With no records it still has these columns."""
     listed = list(records)
-    return _with_times(pd.DataFrame(listed) if listed else pd.DataFrame(columns=list(columns)))
+    frame = pd.DataFrame(listed) if listed else pd.DataFrame(columns=list(columns))
+    return _with_times(frame.astype({it: kind for it, kind in _NUMBERS.items() if it in frame}))
 
 
 def bucket_frame(parts: Iterable[tuple[str, BucketRows]]) -> pd.DataFrame:

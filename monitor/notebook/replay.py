@@ -2,7 +2,9 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -22,6 +24,7 @@ from monitor.sources.survey import Hints
 from sinks.records import Changes
 
 log = logging.getLogger("sapma")
+_FLAG = re.compile(r"--(time-format|timezone|time|bucket|by|config)\b")
 File = str | os.PathLike[str]
 
 
@@ -44,7 +47,7 @@ def replay(
     hints = {name: it for name, it in {**given, "by": by}.items() if it is not None}
     if config is not None and hints:
         raise InputError(f'With a config, set "{next(iter(hints))}" in it, not as an argument.')
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory() as folder, _naming_keywords():
         path = Path(data) if isinstance(data, str | os.PathLike) else _saved(data, folder)
         jobs, notes = _plan(path, config, hints)
         streams: list[Changes] = [Changes() for _ in jobs]
@@ -52,8 +55,24 @@ def replay(
             jobs, None, Clock().now(), lambda _: None, lambda at, new: streams[at].extend(new)
         )
     for note in [*notes, *(warning for run in runs for warning in run.warnings())]:
-        log.warning("%s", note)
+        log.warning("%s", _as_keywords(note))
     return Result(list(zip(runs, streams, strict=True)))
+
+
+def _as_keywords(message: str) -> str:
+    """
+    >>> _as_keywords("Set --time-format, or give a --config.")
+    'Set `time_format`, or give a `config`.'
+    """
+    return _FLAG.sub(lambda flag: f"`{flag[1].replace('-', '_')}`", message)
+
+
+@contextmanager
+def _naming_keywords() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(_as_keywords(str(error))) from None
 
 
 def _plan(
@@ -79,6 +98,8 @@ def _saved(data: pd.DataFrame, folder: str) -> Path:
         frame = frame.reset_index(allow_duplicates=True)
     if isinstance(data, pd.Series) and data.name is None:
         frame = frame.rename(columns={0: "value"})
+    if frame.empty or frame.columns.nlevels > 1:
+        raise InputError("data: found no events. Give rows, under one level of column names.")
     frame = frame.rename(columns=str)
     if (repeated := frame.columns.str.lower().duplicated()).any():
         raise InputError(f'data: two columns are named "{frame.columns[repeated][0]}". Rename one.')

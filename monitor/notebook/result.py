@@ -79,12 +79,13 @@ class Result:
         """The records of `sapma evaluate`. Incidents have a `series`, a `start` and an `end`."""
         from monitor.evaluation.report import evaluate_histories  # It imports SQLAlchemy.
 
+        leeway = parse_leeway(str(slack), str(warm_up))
         histories = [_history(run, changes) for run, changes in self._runs]
         with TemporaryDirectory() as folder:
             if isinstance(incidents, pd.DataFrame):
                 incidents.to_csv(path := Copy(folder, "incidents"), index=False)
             file = path if isinstance(incidents, pd.DataFrame) else Path(incidents)
-            scores, warnings = evaluate_histories(histories, file, parse_leeway(slack, warm_up))
+            scores, warnings = evaluate_histories(histories, file, leeway)
         for warning in warnings:
             logging.getLogger("sapma").warning("%s", warning)
         return frame_of(map(asdict, scores), Score.__struct_fields__)

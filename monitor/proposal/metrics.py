@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from monitor.proposal.shape import Shape
+from monitor.proposal.shape import Shape, failures
 from monitor.sources.survey import Survey, is_identifier
 
 _CODE = re.compile(r"(status|code)$", re.IGNORECASE)
 _WAIT = re.compile(r"latency|duration|elapsed|delay|time|(\b|_)(ms|seconds)$", re.IGNORECASE)
-_FAILURES = {"error", "fatal", "critical", "fail", "failed", "failure"}
+_COUNTER = re.compile(r"(_total|counter|cumulative.*)$", re.IGNORECASE)
 _SKEWED = 2  # the mean over the median
 
 
@@ -20,10 +20,14 @@ class Proposed(NamedTuple):
     settings: dict[str, Any]
     reason: str = ""
 
+    @property
+    def field(self) -> str | None:
+        return self.settings.get("field") or next(iter(self.settings.get("when", ())), None)
+
 
 def propose_metrics(found: Survey, shape: Shape) -> Iterator[Proposed]:
     if shape.is_raw or not found.numeric:
-        yield Proposed("events", {"agg": "count"})
+        yield Proposed("event_count" if "events" in found.columns else "events", {"agg": "count"})
     for field in found.columns:
         if field not in shape.by and not is_identifier(field):
             is_numeric = field in found.numeric
@@ -35,20 +39,25 @@ def is_code(found: Survey, field: str) -> bool:
 
 
 def _of_words(found: Survey, shape: Shape, field: str) -> Iterator[Proposed]:
-    values = set(filter(None, found.columns[field].texts))
-    if values and {text.lower() for text in values} <= {"true", "false"}:
+    if found.is_flag(field):
         yield Proposed(field, {"agg": "share", "when": {field: True}})
-    elif len(values) <= 20 and (bad := sorted(it for it in values if it.lower() in _FAILURES)):
-        yield Proposed(f"{field}_errors", {"agg": "share", "when": {field: bad}, "direction": "up"})
+    elif bad := failures(found, field):
+        yield Proposed(f"{field}_errors", _bad_share(field, bad))
+
+
+def _bad_share(field: str, condition: Any) -> dict[str, Any]:
+    return {"agg": "share", "when": {field: condition}, "direction": "up"}
 
 
 def _of_numbers(found: Survey, shape: Shape, field: str) -> Iterator[Proposed]:
     numbers = found.columns[field].numbers
     known = numbers[~np.isnan(numbers)]
     if is_code(found, field):
-        if known.min() >= 100 and known.max() < 600:
-            errors = {"agg": "share", "when": {field: {"gte": 500}}, "direction": "up"}
+        if np.mean((known >= 100) & (known < 600)) > 0.9:
+            errors = _bad_share(field, {"gte": 500})
             yield Proposed(f"{field}_5xx", errors, "it looks like an HTTP status")
+        elif np.mean(known == 0) > 0.5:
+            yield Proposed(f"{field}_errors", _bad_share(field, {"ne": 0}), "0 looks like success")
     elif _only_grows(found, shape, field):
         if not shape.is_raw:  # Among raw events it numbers them.
             yield Proposed(field, {"agg": "increase", "field": field}, "it looks like a counter")
@@ -69,7 +78,9 @@ def _only_grows(found: Survey, shape: Shape, field: str) -> bool:
     rises, falls = np.sum(steps > 0), np.sum(steps < 0)
     # Rows of one time were sorted by the value, so they prove nothing.
     is_timed = 2 * len(np.unique(found.times)) * (keys.max() + 1) > len(keys)
-    return bool(is_timed and rises > max(30, len(steps) / 2) and falls <= 0.005 * rises)
+    is_named = _COUNTER.search(field) and rises > 20 * falls
+    is_steady = _are_whole(numbers) and rises > max(100, len(steps) / 2, 200 * falls)
+    return bool(is_timed and (is_named or is_steady))
 
 
 def _are_whole(numbers: Any) -> bool:

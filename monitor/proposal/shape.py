@@ -8,8 +8,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from monitor.engine.progress import RECENT
 from monitor.service.delays import LATENESS_STEPS
-from monitor.sources.column import Ints
-from monitor.sources.survey import Survey
+from monitor.sources.column import NOT_TEXT, Ints
+from monitor.sources.survey import LARGE_SAMPLE, Survey, is_identifier
 from sinks.times import DAY, HOUR, MINUTE, SECOND, format_duration
 
 _WIDTHS = (MINUTE, 5 * MINUTE, 15 * MINUTE, 30 * MINUTE, HOUR, 3 * HOUR, 6 * HOUR, DAY)
@@ -17,6 +17,7 @@ _ENOUGH = 10  # events in a typical series' bucket
 _UNBROKEN = 0.7  # of the buckets with events, the share that another follows
 _MOST_SERIES = 200
 _LOPSIDED = 0.9  # A value with more of the events leaves nothing worth a series.
+_FAILURES = {"error", "fatal", "critical", "fail", "failed", "failure"}
 _USUAL_LATENESS = 30 * SECOND
 _MARGIN = 1.5
 
@@ -30,12 +31,15 @@ class Shape(NamedTuple):
 def find_shape(found: Survey, bucket: int | None) -> Shape:
     splits = [[field] for field in found.key_fields if _splits_well(found, field)]
     by = found.by or found.key_of_readings()
-    if (found.even_spacing(by) or 0) >= SECOND and (by or not splits):
-        return Shape(by, found.width_of_readings(by) if bucket is None else bucket, is_raw=False)
+    # Requests may come at a steady pace too, but not a slow one.
+    if (found.even_spacing(by) or 0) >= (MINUTE if splits and not by else SECOND):
+        width = found.width_of_readings(by) if bucket is None else bucket
+        return Shape(found.by or [*by, *_unproven_keys(found)], width, is_raw=False)
     whole = _width(found, found.by) if bucket is None else bucket
     for by in () if found.by else splits:
         # Series are worth a somewhat later alarm.
-        if (width := _width(found, by)) <= (max(whole, 15 * MINUTE) if bucket is None else bucket):
+        width, widest = _width(found, by), max(whole, 15 * MINUTE) if bucket is None else bucket
+        if width <= widest and typical_events(found, by, width) >= _ENOUGH:
             return Shape(by, width if bucket is None else bucket, is_raw=True)
     return Shape(found.by, whole, is_raw=True)
 
@@ -44,16 +48,32 @@ def typical_events(found: Survey, by: Sequence[str], width: int) -> float:
     """In one bucket of the series that the median event belongs to."""
     keys, filled = found.keys(by), len(np.unique(found.times // width))
     spanned = max(int(np.ptp(found.times)), 1) / width  # A busy stream's sample is a moment.
+    spanned = spanned if len(keys) >= _ENOUGH**2 else filled
     return float(np.median(np.bincount(keys)[keys])) / min(filled, spanned)
 
 
+def _unproven_keys(found: Survey) -> list[str]:
+    """A file that is sorted by its key may show only one value before the sample ends."""
+    if found.size < LARGE_SAMPLE:
+        return []
+    names = (it for it in found.columns if it not in found.numeric or is_identifier(it))
+    values = {name: set(found.columns[name].texts) for name in names if not found.is_flag(name)}
+    return [it for it in values if len(values[it]) == 1 and not values[it] & {None, NOT_TEXT}][:3]
+
+
+def failures(found: Survey, field: str) -> list[str]:
+    """The values of a log level or an outcome that mean one."""
+    values = set(filter(None, found.columns[field].texts))
+    return sorted(it for it in values if it.lower() in _FAILURES) if len(values) <= 20 else []
+
+
 def _splits_well(found: Survey, field: str) -> bool:
-    """A few values that run side by side, and that neither come and go nor are true and false."""
+    """A few values that run side by side, that do not come and go, and that are no outcome."""
     counts = np.bincount(keys := found.keys([field]))
     is_few = len(counts) <= _MOST_SERIES and np.sum(counts == 1) <= 0.01 * len(keys)
     is_mixed = np.mean(np.diff(keys[np.argsort(found.times, kind="stable")]) != 0) > 0.1
-    is_flag = {str(text).lower() for text in found.columns[field].texts} <= {"true", "false"}
-    return bool(is_few and is_mixed and counts.max() < _LOPSIDED * len(keys) and not is_flag)
+    is_outcome = found.is_flag(field) or failures(found, field)
+    return bool(is_few and is_mixed and counts.max() < _LOPSIDED * len(keys) and not is_outcome)
 
 
 def _width(found: Survey, by: Sequence[str]) -> int:
@@ -71,11 +91,17 @@ def find_lateness(partitions: Sequence[Ints]) -> tuple[int, str]:
     behind = int(np.quantile(delays, 0.999, method="higher"))
     if not behind:
         return _USUAL_LATENESS, "the sample was in order"
-    if behind * _MARGIN > 6 * HOUR:
+    if behind * _MARGIN > 6 * HOUR or all(map(_is_in_runs, partitions)):
         return _USUAL_LATENESS, "the default: the sample does not seem to be in order of arrival"
     step = int(LATENESS_STEPS[np.searchsorted(LATENESS_STEPS, behind * _MARGIN)])
     rounded = format_duration(-(-behind // SECOND) * SECOND)
     return max(step, _USUAL_LATENESS), f"99.9% of the sample came within {rounded} of the stream"
+
+
+def _is_in_runs(times: Ints) -> bool:
+    """Whether it starts over now and then, as a file does that is sorted by a key."""
+    steps = np.diff(times)
+    return bool(len(steps) and np.mean(steps < 0) < 0.05 and -steps.min() > np.ptp(times) / 2)
 
 
 def _delays(times: Ints) -> Ints:

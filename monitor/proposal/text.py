@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from monitor.proposal.metrics import is_code, propose_metrics
@@ -27,9 +28,9 @@ class Source(NamedTuple):
 
 
 def propose(found: Survey, hints: Hints, source: Source) -> str:
-    for name in list(found.columns):
-        if (_UNUSABLE.search(name) or not name.isprintable()) and name not in found.by:
-            del found.columns[name]
+    odd = [it for it in found.columns if _UNUSABLE.search(it) or not it.isprintable()]
+    usable = {it: own for it, own in found.columns.items() if it not in odd or it in found.by}
+    found = replace(found, columns=usable, ignored=[*found.ignored, *odd])
     return "".join(f"{line}\n" for line in _lines(found, hints, source))
 
 
@@ -37,6 +38,8 @@ def _lines(found: Survey, hints: Hints, source: Source) -> Iterator[str]:
     shape = find_shape(found, hints.bucket)
     first, last = (format_time(int(time)) for time in (found.times.min(), found.times.max()))
     yield f"# Proposed by `sapma init` from {len(found.times):,} events, {first} to {last}."
+    if unread := found.size - len(found.times):
+        yield f"# {unread:,} more were left out: not JSON (Avro needs a registry), or no time."
     yield ""
     if source.kafka:
         yield "kafka:"
@@ -82,6 +85,9 @@ def _metric_lines(found: Survey, shape: Shape) -> Iterator[str]:
         yield _setting(f"  {'# ' * (at >= _MOST_METRICS)}{_yaml(name)}", settings, reason)
     if not metrics:
         yield _setting("  events", {"agg": "count"})
+    read = {own.field for own in metrics.values()}.union(shape.by)
+    if unused := [it for it in (*found.columns, *found.ignored) if it not in read]:
+        yield f"    # Not watched: {_yaml(unused[:_MOST_METRICS])[1:-1]}"
     categories = [it for it in found.key_fields if found.keys([it]).max() < _MOST_CATEGORIES]
     fields = [it for it in (*categories, *found.numeric) if not is_identifier(it)]
     if shape.is_raw and (fields := [it for it in fields if it not in shape.by][:10]):

@@ -4,8 +4,11 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from monitor.config.kafka import Kafka
 from monitor.config.models import Config, Monitor
+from monitor.engine.events import Events
 from monitor.errors import InputError, Unavailable
 from monitor.service.clock import Clock
 from monitor.service.topic_history import Sample, sample_topic
@@ -13,10 +16,11 @@ from monitor.service.warm_up import warm_ups
 from monitor.sources.messages import MessageDecoder, missing_fields, unmatched_filter
 from sinks.errors import StoreError, StoreUnavailable
 from sinks.sql.probe import probe
-from sinks.times import DAY, HOUR, MINUTE, format_duration
+from sinks.times import DAY, HOUR, MINUTE, format_duration, format_time
 
 _SAMPLE = 5000
 _BAD_SHARE = 0.5
+_LONG_AGO = 365 * DAY
 
 
 class Finding(NamedTuple):
@@ -75,11 +79,22 @@ def _fit(kafka: Kafka, monitor: Monitor, sample: Sample) -> Iterator[Finding]:
     if series := len(set().union(*keys)):
         said = f"the last {len(payloads):,} events have its fields, and make {series:,} series."
         yield Finding("ok", name, said)
+        yield from _doubts(monitor, [batch.events for batch in batches])
     if series > monitor.max_series and not monitor.partitioned_by_key:
         yield Finding("note", name, f'that is over "max_series", {monitor.max_series:,}.')
     if monitor.partitioned_by_key and monitor.by and sum(map(len, keys)) > series:
         split = 'some series are in several partitions. Remove "partitioned_by_key".'
         yield Finding("FAIL", name, split)
+
+
+def _doubts(monitor: Monitor, sample: list[Events]) -> Iterator[Finding]:
+    for metric in monitor.metrics:
+        if all(np.isnan(events.values[metric]).all() for events in sample):
+            yield Finding("note", monitor.name, f'none of them gives "{metric}" a value.')
+    newest = int(np.median(np.concatenate([events.times for events in sample])))
+    if newest < Clock().now() - _LONG_AGO:
+        said = f'their "{monitor.time}" is about {format_time(newest)}. Is that their time?'
+        yield Finding("note", monitor.name, said)
 
 
 def _warm_up(monitor: Monitor, held_for: int) -> Iterator[Finding]:

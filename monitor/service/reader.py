@@ -15,6 +15,7 @@ from monitor.service.assignor import ShardAssignor
 from monitor.service.bookmarks import Extent
 from monitor.service.diagnosis import diagnose
 from monitor.service.kafka_client import client_settings
+from monitor.service.odd_headers import ReadAgain, fetch
 from monitor.service.partitions import Partitions
 
 Offsets = dict[int, int]  # by partition
@@ -111,7 +112,7 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
         while wanted:
             async with asyncio.timeout(_ANSWER_SECONDS):
                 places = self._places(wanted)
-                fetched = await self._consumer.getmany(*places, timeout_ms=_POLL_MS)
+                fetched = await fetch(self._consumer, places, _POLL_MS)
                 positions = await self.positions()
             found |= {at: records[0] for at, records in self._numbered(fetched).items()}
             wanted = {at for at in wanted & positions.keys() if positions[at] < extents[at].end}
@@ -131,10 +132,10 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
         try:
             async with asyncio.timeout(1):  # `getmany` has no limit while the group rebalances.
                 places = self._places(partitions)
-                return self._numbered(await self._consumer.getmany(*places, timeout_ms=_POLL_MS))
+                return self._numbered(await fetch(self._consumer, places, _POLL_MS))
         except TimeoutError:
             pass
-        except (NoOffsetForPartitionError, OffsetOutOfRangeError):
+        except (NoOffsetForPartitionError, OffsetOutOfRangeError, ReadAgain):
             self.needs_seek = True  # Even a paused partition asks for its place in a new group.
         return {}
 

@@ -24,6 +24,7 @@ class Replayed:
     spans: dict[str, tuple[int, int]] = field(default_factory=dict)
     keys: int = 0  # no fewer than the most series that were watched at one time
     _values: Counter[str] = field(default_factory=Counter)  # the buckets of each metric
+    _events: Counter[str] = field(default_factory=Counter)  # and the events in them
     _alarms: dict[str, Alarm] = field(default_factory=dict)
 
     @property
@@ -38,6 +39,7 @@ class Replayed:
         for rows in changes.buckets:
             self._widen_spans(rows)
             self._values[rows.metric] += len(rows.starts)
+            self._events[rows.metric] += int(rows.events.sum())
         for window in changes.windows:
             self._widen(window.series, window.start, window.end)
             self.has_labels |= bool(window.findings.get("labelled"))
@@ -49,12 +51,14 @@ class Replayed:
                 f"{name}: {describe_totals(self.totals)}. "
                 f"The first not counted: {reject.position}: {reject.reason}"
             )
-        sharing = self.totals["accepted"] / max(self._values.values(), default=1)
+        sharing = self.totals["accepted"] / max([*self._values.values(), 1])
         if self.is_inferred and sharing >= 1.5:
             yield (
                 f"{name}: about {sharing:,.0f} rows shared each bucket, and were averaged. "
                 "--by splits them into series, and `sapma init` proposes other aggregates."
             )
+        for metric in (it for it in self.monitor.metrics if not self._events[it]):
+            yield f'{name}: no event gave "{metric}" a value. Check its "field" and "where".'
         if on_lateness := advice(self.totals, self.delays):
             yield f"{name}: {on_lateness}"
         if model and not self.has_labels:
@@ -73,6 +77,7 @@ class Replayed:
         self.spans |= other.spans
         self.keys += other.keys
         self._values.update(other._values)
+        self._events.update(other._events)
 
     def _widen_spans(self, rows: BucketRows) -> None:
         series, firsts, counts = np.unique(rows.series, return_index=True, return_counts=True)

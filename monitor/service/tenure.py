@@ -16,6 +16,7 @@ from monitor.service.intake import take_in
 from monitor.service.partitions import Partitions
 from monitor.service.registry import AsJson
 from monitor.sources.messages import MessageDecoder
+from sinks.meanings import WATCHES
 from sinks.notify.paging import SILENCES_MATTER_FOR, Paging, Route
 from sinks.records import Changes
 from sinks.sql.database import Database
@@ -185,7 +186,10 @@ class Tenure:
     def _paging(self) -> Paging:
         monitor, now, is_caught_up = self._monitor, self._clock.now(), self._catch_up.is_caught_up
         planned = monitor.silences(now - SILENCES_MATTER_FOR, now) if self._routes else ()
-        return Paging(self._routes, now, is_caught_up, monitor.bucket, monitor.lateness, planned)
+        sections = monitor.sections()
+        windows = {kind: sections[it].window for kind, it in WATCHES.items() if it in sections}
+        spans = monitor.bucket, monitor.lateness
+        return Paging(self._routes, now, is_caught_up, *spans, planned, windows)
 
     def report_shared_series(self) -> None:
         """A topic that is not keyed by series, or has gained partitions, splits some series."""

@@ -14,6 +14,7 @@ from monitor.config.models import Monitor
 from monitor.errors import InputError, Unavailable
 from monitor.service.diagnosis import diagnose
 from monitor.service.kafka_client import client_settings
+from monitor.service.odd_headers import ReadAgain, fetch
 from monitor.service.partitions import Partitions
 from monitor.service.reader import require_topics
 from monitor.service.registry import translator
@@ -101,7 +102,12 @@ class TopicHistory:
 
     async def _fetch(self, partitions: set[int], into: dict[int, list[ConsumerRecord]]) -> None:
         places = {at: TopicPartition(*self.names.place(at)) for at in sorted(partitions)}
-        fetched = await self._consumer.getmany(*places.values(), timeout_ms=500)
+        try:
+            fetched = await fetch(self._consumer, list(places.values()), 500)
+        except ReadAgain:
+            for at, offset in self.positions.items():
+                self._consumer.seek(TopicPartition(*self.names.place(at)), offset)
+            return
         for at, place in places.items():
             self.positions[at] = min(await self._consumer.position(place), self.ends[at])
             records = fetched.get(place, [])

@@ -233,6 +233,7 @@ class Worker:
             except StoreUnavailable as error:
                 if self._stop.is_set():
                     raise
+                self._pulse.has_work()  # It cannot look at the topic meanwhile.
                 log.warning("%s: %s Trying again in %gs.", self._monitor.name, error, seconds)
                 await self._pause(seconds)
                 seconds = min(2 * seconds, _LONGEST_RETRY_SECONDS)

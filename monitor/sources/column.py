@@ -82,7 +82,9 @@ class Column:
     def numbers(self) -> Floats:
         """NaN where the value is absent or is not a number."""
         numbers = self._floats()
-        numbers[np.abs(numbers) > LARGEST_NUMBER] = nan
+        sizes = np.abs(numbers)
+        numbers[sizes > LARGEST_NUMBER] = nan
+        numbers[sizes < 1 / LARGEST_NUMBER] *= 0  # Or else ratios could overflow.
         return numbers
 
     @cached_property

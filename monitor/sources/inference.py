@@ -16,7 +16,7 @@ from monitor.sources.survey import (
     file_stem,
     survey_file,
 )
-from sinks.times import format_duration
+from sinks.times import DAY, format_duration
 
 _NO_HINTS = Hints()
 
@@ -61,6 +61,8 @@ def _describe(monitor: Monitor, found: Survey) -> Iterator[str]:
     if ignored := [*found.ignored, *unused]:
         yield f"Ignored: {_listed(ignored)}."
     is_even = found.even_spacing(monitor.by)
+    if 28 * DAY <= monitor.bucket <= 31 * DAY:
+        yield "Buckets are not calendar months, so now and then two rows share one."
     if not monitor.by and (key := found.key_of_readings()):
         flags = " ".join(f"--by {shlex.quote(field)}" for field in key)
         yield f"The rows look like several series, and are averaged as one. To split them: {flags}"

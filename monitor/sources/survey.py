@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from monitor.config.fields import Duration, Listed, Section, Timezone
+from monitor.config.fields import Listed, Section, Timezone, Width
 from monitor.config.time_format import TimeFormat
 from monitor.errors import InputError, did_you_mean
 from monitor.sources.column import NOT_TEXT, Column, Ints
@@ -33,7 +33,7 @@ _ROUND_WIDTHS = (
 _JITTER = 0.1
 _EVEN = 0.7  # of the gaps; it allows for weekends among daily rows
 _KEY_FIELDS_TRIED = 8
-_NAMES_A_THING = re.compile(r"(?i:(^|[\W_])(id|no|nr|uuid|key|port|zip|shard))$|[a-z](Id|ID)$")
+_NAMES_A_THING = re.compile(r"(?i:(^|[\W_])(id|uuid|key|port|zip|shard)|[\W_]n[or])$|[a-z](Id|ID)$")
 
 
 class Hints(Section):
@@ -42,7 +42,7 @@ class Hints(Section):
     time: str | None = None
     time_format: TimeFormat | None = None
     timezone: Timezone = "UTC"
-    bucket: Duration | None = None
+    bucket: Width | None = None
     by: Listed[str] = []
 
     @classmethod
@@ -74,6 +74,7 @@ class Survey:
     columns: dict[str, Column]  # but those of times
     ignored: list[str]  # other times, and columns with no name
     by: list[str]  # as hinted
+    size: int  # of the sample, with the events whose time cannot be read
 
     @cached_property
     def numeric(self) -> list[str]:
@@ -110,12 +111,25 @@ class Survey:
 
     def key_of_readings(self) -> list[str]:
         """The fewest fields that sort the rows into steady series, if there are several."""
-        fields, unsplit = self.key_fields[:_KEY_FIELDS_TRIED], self.even_spacing([]) or 0
+        unsplit, fields = self.even_spacing([]) or 0, self.key_fields
+        if unsplit >= HOUR:  # Series that take turns are staggered by less. A weekday is no key.
+            return []
+        if 3 * len(np.unique(self.times)) <= 2 * len(self.times):  # A number could be the key.
+            fields = [*fields, *filter(self._is_a_few_codes, self.numeric)]
+        fields = [it for it in dict.fromkeys(fields) if not self.is_flag(it)][:_KEY_FIELDS_TRIED]
         for size in (1, 2, 3):
             for by in combinations(fields, size):
                 if (self.even_spacing(by) or 0) > 1.5 * unsplit:
                     return list(by)
         return []
+
+    def is_flag(self, field: str) -> bool:
+        values = {text.lower() for text in set(self.columns[field].texts) if text}
+        return bool(values) and values <= {"true", "false"}
+
+    def _is_a_few_codes(self, field: str) -> bool:
+        numbers = self.columns[field].numbers
+        return bool((numbers % 1 == 0).all()) and 1 < len(np.unique(numbers)) <= len(numbers) / 3
 
     def width_of_readings(self, by: Sequence[str]) -> int:
         """The least round width that leaves no bucket empty between evenly spaced rows."""
@@ -182,4 +196,4 @@ def survey(
     timed = times != NO_TIME
     kept = {name: own.take(timed) for name, own in columns.items() if name not in unwatched}
     ignored = [name for name in columns if name in unwatched]
-    return Survey(place, time, times[timed], np.flatnonzero(timed), kept, ignored, by)
+    return Survey(place, time, times[timed], np.flatnonzero(timed), kept, ignored, by, len(times))

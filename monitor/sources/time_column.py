@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping
 
+import numpy as np
+
 from monitor.errors import InputError
 from monitor.sources.column import Column, Ints
 from monitor.sources.dates import looks_like_date
@@ -10,7 +12,7 @@ from monitor.sources.fields import matching_names, plain_name
 from monitor.sources.formats.layout import TIME_NAMES
 from monitor.sources.times import NO_TIME, TimeReader
 
-_TIME_WORD = re.compile(r"time|date|epoch|(\b|_)(ts|at)$", re.IGNORECASE)
+_TIME_WORD = re.compile(r"time|(?<!up)date|epoch|(\b|_)(ts|at)$", re.IGNORECASE)
 _SMALLEST_EPOCH = 1e8
 _LOOKED_AT = 100  # values
 
@@ -20,7 +22,9 @@ def holds_times(name: str, column: Column, time_format: str | None) -> bool:
     if time_format and "%" in time_format:
         times = int((TimeReader(time_format).read(Column(texts)) != NO_TIME).sum())
     elif _TIME_WORD.search(name) and column.is_mostly_numbers:
-        times = int((Column(texts).numbers >= _SMALLEST_EPOCH).sum())
+        numbers = Column(texts).numbers  # Times lie close together, as amounts seldom do.
+        middle = np.nan_to_num(np.sort(numbers)[len(numbers) // 2])
+        times = int(np.sum((numbers >= _SMALLEST_EPOCH) & (abs(numbers - middle) < middle / 10)))
     else:
         times = sum(looks_like_date(text.strip()) for text in texts)
     return 2 * times > len(texts)

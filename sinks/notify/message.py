@@ -42,6 +42,8 @@ class Message(NamedTuple):
             for (field, value), holding in self._commonest()
         ]
         common = f"; {', '.join(shares)}" if shares else "; their keys have little in common"
+        if (series := len({alarm.series for alarm in self.alarms})) < count:
+            return f"{series:,} series of {self.alarms[0].monitor} {verb} {count:,} times{common}."
         return f"{count:,} series of {self.alarms[0].monitor} {verb} together{common}."
 
     @property

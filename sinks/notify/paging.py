@@ -1,6 +1,6 @@
 """Which changes of an alarm are worth a notification."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from sinks.records import Alarm
@@ -42,6 +42,7 @@ class Paging(NamedTuple):
     bucket: int = 0
     lateness: int = 0
     silences: Sequence[Silence] = ()
+    windows: Mapping[str, int] = {}  # their widths, by kind of alarm
 
     def transitions(self, alarm: Alarm, route: Route, told: Told | None) -> Iterator[str]:
         is_open = alarm.ended_at is None
@@ -57,12 +58,15 @@ class Paging(NamedTuple):
             yield "ended"
 
     def is_silenced(self, alarm: Alarm) -> bool:
+        matching = (silence for silence in self.silences if silence.matches(alarm))
+        return any(it.holds_at(self.now) or self._lingers_from(it, alarm) for it in matching)
+
+    def _lingers_from(self, silence: Silence, alarm: Alarm) -> bool:
         """An alarm stays open for a while after its cause. That must not page as a silence ends."""
         if alarm.kind == "NO_DATA":  # It has no further signals, and ends soon after its cause.
             last_sign = self.now - 4 * self.bucket - self.lateness
-        else:
-            last_sign = max((own.bucket_start for own in alarm.signals), default=alarm.started_at)
-        return any(
-            (silence.holds_at(self.now) or silence.holds_at(last_sign)) and silence.matches(alarm)
-            for silence in self.silences
-        )
+            return silence.holds_at(max(last_sign, alarm.started_at))
+        start = max((own.bucket_start for own in alarm.signals), default=alarm.started_at)
+        width = self.windows.get(alarm.kind, self.bucket)
+        overlap = min(start + width, silence.ends_at) - max(start, silence.starts_at)
+        return overlap > width / 10  # Minutes of maintenance do not explain a whole day.

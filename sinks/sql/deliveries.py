@@ -91,6 +91,9 @@ def _seal(
             for some in in_parts(list(peers.values())):
                 own = update(announcements).where(said.route == head.route, said.alarm_id.in_(some))
                 connection.execute(own.values(group=group))
+                ends = update(outbox).where(*waiting, row.alarm_id.in_(some))
+                ends = ends.where(row.transition == "ended")  # of those that are over already
+                connection.execute(ends.values(key=f"{group}/ended", state="held", is_sealed=True))
     for ids in in_parts(list(peers)):
         connection.execute(update(outbox).where(row.id.in_(ids)).values(key=key, is_sealed=True))
     return key

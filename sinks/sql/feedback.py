@@ -2,9 +2,10 @@
 
 from statistics import median
 
-from sqlalchemy import Connection, delete, func, select
+from sqlalchemy import Connection, delete, func, or_, select
 
 from sinks.evaluations import Feedback, KnownIncident
+from sinks.meanings import WATCHES
 from sinks.records import Alarm
 from sinks.sql.database import Database
 from sinks.sql.statements import in_parts, upsert
@@ -94,9 +95,15 @@ def _evaluate(connection: Connection, monitor: str, now: int) -> None:
     disowned = select(marks.c.alarm_id).where(marks.c.mark == "false")
     first = select(func.min(alarm.raised_at)).where(alarm.id.not_in(disowned))
     first = first.where(alarm.monitor == monitor, alarm.kind != "NO_DATA")
-    delays, width = [], parse_duration(settings.get("bucket", "0"))
+    widths = {kind: settings[it]["window"] for kind, it in WATCHES.items() if it in settings}
+    widths = {"ANOMALY": settings.get("bucket", "0"), **widths}
+    delays = []
     for series, start, end in feedback.incidents:
-        within = alarm.series == series, alarm.raised_at > start, alarm.raised_at <= end + width
+        touches = (
+            (alarm.kind == kind) & (alarm.raised_at <= end + parse_duration(width))
+            for kind, width in widths.items()
+        )
+        within = alarm.series == series, alarm.raised_at > start, or_(*touches)
         if (raised_at := connection.scalar(first.where(*within))) is not None:
             delays.append((raised_at - start) / SECOND)
     known, caught, false = len(feedback.incidents), len(delays), len(feedback.false_alarms)

@@ -1,5 +1,6 @@
 """The file formats, each read as records."""
 
+import re
 from pathlib import Path
 
 from monitor.errors import InputError
@@ -28,4 +29,5 @@ def open_file(path: Path) -> EventFile:
         return ParquetFile(path)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     kind = _BY_SUFFIX.get(suffix) or _BY_FIRST_BYTE.get(start[:1], DelimitedFile)
-    return kind(path)
+    is_array = kind is JsonLinesFile and re.match(rb"\[\s*\{", start)
+    return (JsonArrayFile if is_array else kind)(path)

@@ -88,7 +88,10 @@ class DelimitedFile(EventFile):
         """Whether these columns put the day first. An InputError if their times are unclear."""
         first = [cell for index in indexes for cell in self._first_rows.column(index) if cell]
         if 2 * sum(map(bool, map(_NOT_AN_EPOCH.fullmatch, first))) > len(first):
-            remedy = remedy or f'{_SET} "epoch_s" for seconds since 1970, or such as "%Y%m%d".'
+            remedy = remedy or (
+                f'{_SET} "epoch_s" for seconds since 1970, or such as "%Y%m%d". '
+                "Save a spreadsheet's day numbers as dates."
+            )
             raise InputError(f'{self.path}: the time "{first[0]}" has no clear unit. {remedy}')
         if not any(map(possible_orders, (cell for cell in first if cell[4:5] != "-"))):
             return None

@@ -20,8 +20,7 @@ class JsonArrayFile(MessageFile):
             items = msgspec.json.decode(content, type=list[msgspec.Raw])
         except (ValueError, RecursionError) as error:
             raise InputError(
-                f"{self.path}: not a valid JSON array: {error}. "
-                "If it holds one event a line, name it .jsonl."
+                f"{self.path}: not a valid JSON array: {error}. Give one, or an object a line."
             ) from None
         for start in range(0, len(items), _BLOCK_ITEMS):
             payloads = list(map(bytes, items[start : start + _BLOCK_ITEMS]))

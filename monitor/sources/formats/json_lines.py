@@ -1,5 +1,6 @@
 """JSON Lines: each line is read exactly as a Kafka message would be."""
 
+import io
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
@@ -62,10 +63,26 @@ class JsonLinesFile(MessageFile):
     def _texts(self) -> Iterator[tuple[bytes, range, float]]:
         lines = range(1, 1)
         with open_bytes(self.path) as (stream, progress):
-            while text := _whole_lines(stream):
+            start, _ = stream.read(LARGEST_MESSAGE), stream.seek(0)
+            is_mac = b"\r" in start and b"\n" not in start
+            reader = io.BufferedReader(_ReturnsAsFeeds(stream)) if is_mac else stream
+            while text := _whole_lines(reader):
                 count = np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n"))
                 lines = range(lines.stop, lines.stop + count)
                 yield text.replace(b"\r\n", b"\n") if b"\r" in text else text, lines, progress()
+
+
+class _ReturnsAsFeeds(io.RawIOBase):
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        block = self._stream.read(len(buffer))
+        buffer[: len(block)] = block.replace(b"\r", b"\n")
+        return len(block)
 
 
 def _line(lines: Callable[[], list[bytes]], row: int) -> bytes:

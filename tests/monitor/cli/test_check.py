@@ -41,6 +41,14 @@ def test_a_config_that_does_not_fit_its_topic_exits_2(sapma, site, edit, cause):
     assert cause in sapma("check", site.config, exits=2).err
 
 
+def test_a_metric_that_takes_no_event_and_a_time_that_is_none_are_noted(sapma, site):
+    site.send([json.dumps({"status": 200, "region": "eu"}).encode()] * 20)
+    metrics = {"orders": {"agg": "count", "where": {"region": "EU"}}}
+    site.configure({"time": "status", "metrics": metrics})
+    said = sapma("check", site.config).out
+    assert 'gives "orders" a value' in said and "is about 1970-01-01" in said
+
+
 def test_every_fault_is_told_in_one_run_and_no_password(sapma, site):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))

@@ -70,10 +70,41 @@ def test_a_sparse_or_batched_stream_gets_buckets_that_are_filled(proposed):
 def test_readings_keep_their_spacing_and_a_counter_is_its_increase(proposed):
     steps = pd.MultiIndex.from_product([range(200), ["a", "b"], ["sda", "sdb"]])
     frame = steps.to_frame(index=False, name=["time", "host", "disk"])
-    frame = frame.assign(written=frame.time * 7, load=frame.time % 5, up=True)
+    frame = frame.assign(written=frame.time * 7, used=frame.time / 10, load=frame.time % 5, up=True)
     monitor = proposed(frame.assign(time=START + frame.time * 5 * MINUTE))
     assert (monitor.by, monitor.bucket) == (["host", "disk"], 5 * MINUTE)
-    assert aggregates(monitor) == {"written": "increase", "load": "mean", "up": "share"}
+    assert aggregates(monitor) == {
+        "written": "increase",
+        "used": "mean",
+        "load": "mean",
+        "up": "share",
+    }
+
+
+def test_a_label_that_repeats_is_no_key(proposed):
+    days = pd.date_range("2026-01-01", periods=200)
+    promo = np.random.default_rng(0).choice(["on", "off"], 200)
+    frame = pd.DataFrame({"date": days, "weekday": days.day_name(), "promo": promo, "sales": 1.5})
+    monitor = proposed(frame)
+    assert (monitor.by, monitor.bucket, list(monitor.metrics)) == ([], 24 * HOUR, ["sales"])
+
+
+@pytest.mark.parametrize(("rows", "stores"), [(100, [1, 2]), (20_001, ["north", "south"])])
+def test_a_file_sorted_by_its_key_is_split_and_waits_no_longer(sapma, tmp_path, rows, stores):
+    lines = (f"{START + at * MINUTE},{it},{at % 7}.5\n" for it in stores for at in range(rows))
+    (tmp_path / "data.csv").write_text("time,store,sales\n" + "".join(lines))
+    sapma("init", "data.csv", "-o", "sapma.yaml")
+    (monitor,) = load_config(tmp_path / "sapma.yaml").monitors
+    assert (monitor.by, monitor.bucket, monitor.lateness) == (["store"], MINUTE, 30 * SECOND)
+
+
+def test_an_outcome_is_a_share_and_what_is_left_out_is_named(proposed, tmp_path):
+    frame = requests().assign(level=lambda it: np.where(it.index % 5, "INFO", "ERROR"))
+    frame["cpu_time_ns"] = 2e8 + frame.index * 7919 % 7000 * 1e5
+    monitor = proposed(frame.assign(status=frame.status.mask(frame.index < 5, 0)))
+    assert monitor.by == ["region"]
+    assert {"level_errors", "status_5xx", "cpu_time_ns"} <= monitor.metrics.keys()
+    assert "# Not watched: request_id, user, method\n" in (tmp_path / "sapma.yaml").read_text()
 
 
 def test_flags_overrule_the_sample(proposed):

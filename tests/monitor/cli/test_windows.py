@@ -104,3 +104,10 @@ def test_a_replay_says_when_no_label_was_joined(command, files):
     model = WATCH["model"] | {"label": "frau"}
     files[-1].write_text(json.dumps({"monitors": [{"name": "shop", "model": model}]}))
     assert 'check model.label ("frau")' in command("replay", *files).err
+
+
+def test_scores_that_underflow_are_judged(sapma, tmp_path):
+    events = ({"timestamp": 1790000000 + 6 * n, "p": n * 7919 % 3001 * 1e-313} for n in range(3000))
+    (tmp_path / "tiny.jsonl").write_text("\n".join(map(json.dumps, events)))
+    (tmp_path / "tiny.yaml").write_text("monitors: [{name: m, drift: {fields: [p]}}]")
+    assert "Replayed 3,000 events in" in sapma("replay", "tiny.jsonl", "--config", "tiny.yaml").err

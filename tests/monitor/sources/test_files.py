@@ -139,3 +139,9 @@ def test_a_missing_file_and_a_folder_are_errors(tmp_path):
         read(tmp_path / "absent.csv")
     with pytest.raises(InputError, match="folder"):
         read(tmp_path)
+
+
+@pytest.mark.parametrize(("start", "between", "end"), [(b"", b"\r", b"\r"), (b"[", b",\n", b"]")])
+def test_a_jsonl_file_may_have_old_line_ends_or_be_an_array(save, start, between, end):
+    content = start + between.join(message(value=n) for n in range(3)) + end
+    assert read(save(content, "data.jsonl")).values == {"value": [0, 1, 2]}

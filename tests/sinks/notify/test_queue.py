@@ -1,6 +1,6 @@
 from msgspec.structs import replace
 
-from sinks.notify.paging import Route
+from sinks.notify.paging import Paging, Route
 from sinks.silences import Silence
 from sinks.sql import deliveries
 from sinks.sql.shards import claim
@@ -73,7 +73,8 @@ def test_a_crash_before_or_during_sending_loses_nothing(pager, receiver):
 
 
 def test_500_series_of_two_shards_are_one_message_and_end_in_one(pager, receiver):
-    many = [alarm(f"a{n}", key={"region": "eu", "host": f"h{n}"}, score=n + 1) for n in range(500)]
+    keyed = ({"series": f"h{n}", "key": {"region": "eu", "host": f"h{n}"}} for n in range(500))
+    many = [alarm(f"a{n}", score=n + 1, **own) for n, own in enumerate(keyed)]
     receiver.statuses = [503]
     pager.shard, second = (claim(pager.database, "shop", n, "c1", SETTINGS) for n in (1, 2))
     pager.commit(*many[:300]).commit(*many[300:], shard=second).deliver().deliver()
@@ -99,3 +100,20 @@ def test_a_silence_keeps_the_alarm_and_pages_only_for_what_outlasts_it(pager, re
     later = replace(alarm().signals[0], bucket_start=at(61))
     pager.commit(alarm("lasting", signals=(later,))).deliver()
     assert keys(receiver) == ["us/raised", "lasting/raised"]
+
+
+def test_a_group_that_is_over_before_it_is_sent_ends_under_its_own_key(pager, receiver):
+    many = [alarm(f"a{n}", key={"host": "h"}) for n in range(12)]
+    pager.commit(*many).commit(*map(ended, many)).deliver()
+    raised, end = keys(receiver)
+    assert end == raised.replace("raised", "ended")
+    assert receiver.bodies[0]["group"]["summary"].startswith("1 series of shop alarmed 12 times")
+
+
+def test_a_short_silence_hides_neither_a_whole_days_drift_nor_a_later_outage():
+    silence = Silence(starts_at=at(0), ends_at=at(20))
+    paging = Paging(now=at(245), bucket=HOUR, silences=[silence], windows={"DRIFT": DAY})
+    assert paging.is_silenced(alarm())
+    assert not paging.is_silenced(alarm(kind="DRIFT"))
+    assert paging.is_silenced(alarm(kind="NO_DATA", started_at=at(10)))
+    assert not paging.is_silenced(alarm(kind="NO_DATA", started_at=at(240)))
