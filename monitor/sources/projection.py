@@ -8,7 +8,8 @@ from math import nan
 import numpy as np
 
 from monitor.config.conditions import Filter
-from monitor.config.models import Metric, Monitor
+from monitor.config.metric import Metric
+from monitor.config.models import Monitor
 from monitor.engine.events import Events
 from monitor.engine.windows.model.reading import faults
 from monitor.sources.batch import REJECTS_PER_BATCH, Batch

@@ -1,11 +1,9 @@
 import csv
 import json
-import sys
 
 import numpy as np
 import pytest
 
-from monitor.cli.app import main
 from sinks.times import format_time
 from tests.sinks.samples import at
 
@@ -18,7 +16,7 @@ def config(*names, rules="bounds: {max: 150}"):
 
 
 @pytest.fixture
-def compare(tmp_path, monkeypatch, capsys):
+def compare(tmp_path, sapma):
     """The load passes the 150 of A once. It passes 120 a minute earlier, and 12 more times."""
     values = np.full(1500, 100)
     values[100:1300:100], values[1400], values[1401:1405] = 130, 130, 200
@@ -27,18 +25,10 @@ def compare(tmp_path, monkeypatch, capsys):
     incident = f"web,{format_time(at(1400))},{format_time(at(1404))}\n"
     (tmp_path / "incidents.csv").write_text("series,start,end\n" + incident)
     (tmp_path / "a.yaml").write_text(config("web"))
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("COLUMNS", "80")
 
     def run(b, *options, exits=0):
         (tmp_path / "b.yaml").write_text(b)
-        arguments = ["sapma", "compare", "a.yaml", "b.yaml", "load.csv", *options]
-        monkeypatch.setattr(sys, "argv", arguments)
-        with pytest.raises(SystemExit) as stop:
-            main()
-        said = capsys.readouterr()
-        assert stop.value.code == exits, said.err
-        return said
+        return sapma("compare", "a.yaml", "b.yaml", "load.csv", *options, exits=exits)
 
     return run
 

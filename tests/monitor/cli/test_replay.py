@@ -3,33 +3,23 @@ import gzip
 import io
 import json
 import sys
+from functools import partial
 
 import pytest
 
-from monitor.cli.app import main
 from sinks.times import format_time
 from tests.monitor.service.streams import WATCH, at, events, messages, totals
 
 
 @pytest.fixture
-def replay(tmp_path, monkeypatch, capsys):
+def replay(tmp_path, sapma):
     """`sapma replay`, in a folder with a slow minute 400 in shop.csv and in shop.jsonl."""
-    monkeypatch.chdir(tmp_path)
     readings = events(range(450), a_minute=1, slow=[400])
     lines = [f"{format_time(time)},{json.loads(message)['ms']}\n" for time, message in readings]
     (tmp_path / "shop.csv").write_text("when,ms\n" + "".join(lines))
     (tmp_path / "shop.jsonl").write_bytes(b"\n".join(messages(range(450), slow=[400])))
     (tmp_path / "sapma.yaml").write_text(json.dumps({"monitors": [WATCH]}))
-
-    def call(*arguments, exits=0):
-        monkeypatch.setattr(sys, "argv", ["sapma", "replay", *arguments])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        said = capsys.readouterr()
-        assert stop.value.code == exits, said.err
-        return said
-
-    return call
+    return partial(sapma, "replay")
 
 
 def worst(said):

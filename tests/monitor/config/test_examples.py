@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from monitor.config.loading import load_config
-from monitor.config.models import Metric, Monitor
+from monitor.config.metric import Metric
+from monitor.config.models import Monitor
 from monitor.demo.scenario import MONITOR
 from monitor.service.clock import Clock
 from monitor.service.vitals import Vitals

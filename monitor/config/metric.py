@@ -1,0 +1,61 @@
+"""One entry of a monitor's `metrics`."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from detectors import DETECTORS, LEARNERS
+from monitor.config.conditions import Filter
+from monitor.config.fields import Duration, Listed, Name, Section, choice
+from monitor.config.rules import Bounds, Change, MinChange
+from monitor.engine.aggregates import AGGREGATES
+
+Method = Annotated[str, choice(DETECTORS | LEARNERS, "method")]
+
+
+class Metric(Section):
+    """One number for each bucket of each series."""
+
+    agg: Annotated[str, choice(AGGREGATES, "aggregate")] = Field(
+        description="How a bucket's events become one number."
+    )
+    field: Name | None = Field(None, description="Required, except by `count` and `share`.")
+    where: Filter = Field({}, description="A filter for this metric alone.")
+    when: Filter = Field({}, description="A filter that picks the events that a `share` counts.")
+    direction: Literal["up", "down", "both"] = Field("both", description="The changes that matter.")
+    min_change: MinChange = Field(
+        Change(),
+        description="The least change worth an alarm: in the metric's units, or as a percentage "
+        "of the baseline, such as `20%`.",
+    )
+    min_duration: Duration = Field(0, description="How long a change must last to be an alarm.")
+    bounds: Bounds | None = Field(
+        None,
+        description="A value beyond them is an alarm, even during warm-up. `min_duration` applies; "
+        "`direction` and `min_change` do not.",
+    )
+    methods: Listed[Method] | None = Field(
+        None,
+        description="In place of the defaults and the monitor's `learners`. `[]` leaves only "
+        "`bounds`.",
+    )
+    thresholds: Literal["calibrated", "textbook"] = Field(
+        "calibrated",
+        description="`textbook` gives robust-Z, EWMA, CUSUM and LOF fixed thresholds, such as z "
+        "above 3.5, and makes those four the default `methods`.",
+    )
+
+    @model_validator(mode="after")
+    def _has_its_inputs(self) -> Self:
+        if self.agg == "share":
+            if not self.when or self.field:
+                raise ValueError(
+                    'a share takes "when" and no "field", such as "when: {status: {gte: 500}}".'
+                )
+        elif self.when:
+            raise ValueError('"when" is only for a share. To filter events, use "where".')
+        elif self.field is None and self.agg != "count":
+            raise ValueError(f'"{self.agg}" needs a "field" to read.')
+        if self.methods == [] and not self.bounds:
+            raise ValueError('with no "methods", only "bounds" could raise an alarm. Give either.')
+        return self
