@@ -1,8 +1,9 @@
 """A shard's stored state."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
-from sqlalchemy import case, func, select
+from sqlalchemy import Connection, case, func, select
 
 from sinks.errors import Fenced
 from sinks.sql.database import Database
@@ -16,6 +17,7 @@ class StoredPieces(Mapping[str, bytes]):
 
     def __init__(self, database: Database, shard_id: int) -> None:
         self._database, self._own = database, state.c.shard_id == shard_id
+        self._shard_id = shard_id
         small = select(state.c.name, case((func.length(state.c.data) < _SMALL, state.c.data)))
         with database.reading() as connection:
             self._pieces: dict[str, bytes | None] = dict(
@@ -25,12 +27,18 @@ class StoredPieces(Mapping[str, bytes]):
     def __getitem__(self, name: str) -> bytes:
         if (piece := self._pieces[name]) is None:
             with self._database.reading() as connection:
-                piece = connection.scalar(
-                    select(state.c.data).where(self._own, state.c.name == name)
-                )
+                piece = self._fetch(connection, name)
         if piece is None:
             raise Fenced("Another worker took over while the state was being loaded.")
         return piece
+
+    def _fetch(self, connection: Connection, name: str) -> bytes | None:
+        if connection.dialect.name == "sqlite":
+            return connection.scalar(select(state.c.data).where(self._own, state.c.name == name))
+        query = f"select data from {state.name} where shard_id = %s and name = %s"
+        driver: Any = connection.connection  # As text, bytes would travel in hexadecimal.
+        row = driver.execute(query, (self._shard_id, name), binary=True).fetchone()
+        return bytes(row[0]) if row else None
 
     def __contains__(self, name: object) -> bool:
         return name in self._pieces

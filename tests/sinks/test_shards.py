@@ -223,3 +223,9 @@ def test_a_monitor_keeps_its_newest_thousand_rejects(database, shard):
         shard.commit(Changes(rejects=[Reject(f"{first + n:04}", "bad", "") for n in range(700)]))
     kept = "select monitor, count(*), min(position) from rejects group by 1 order by 1"
     assert rows(database, kept) == [("other", 1, "x"), ("shop", 1000, "0400")]
+
+
+def test_a_large_piece_of_state_comes_back_whole(shard):
+    pieces = {"small": b"\0", "large": bytes(range(256)) * 1000}
+    shard.commit(Changes(state=pieces))
+    assert dict(shard.load_state()) == pieces
