@@ -23,7 +23,7 @@ from sinks.times import DAY, HOUR
 Verdicts = dict[str, list[bool]]  # by stream: whether each counted window was called drift
 
 _START = 20_514 * DAY  # a Monday
-_MONITOR = Monitor.model_validate({"name": "m", "drift": {"fields": ["x"]}})
+_MONITOR = {"name": "m", "drift": {"fields": ["x"]}}
 
 
 def _events(values: Values) -> Events:
@@ -42,8 +42,8 @@ def _events(values: Values) -> Events:
     return Events(times, every, np.full(values.size, key), columns, {key: "m"}, words)
 
 
-def sapma(stream: Stream) -> list[bool]:
-    engine = Engine(_MONITOR)
+def sapma(stream: Stream, sensitivity: float) -> list[bool]:
+    engine = Engine(Monitor.model_validate(_MONITOR | {"sensitivity": sensitivity}))
     engine.watermarks.expect([0])
     engine.add(0, _events(np.stack(list(map(stream.window, range(stream.counted.stop))))))
     rows = {row.start: row for changes in engine.finish() for row in changes.windows}
@@ -90,9 +90,11 @@ def tables(every: list[Stream], tools: dict[str, Verdicts]) -> Iterator[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("verdicts", type=Path)
-    peer = json.loads(parser.parse_args().verdicts.read_text())
+    parser.add_argument("--sensitivity", type=float, default=1)
+    options = parser.parse_args()
+    peer = json.loads(options.verdicts.read_text())
     every = list(streams(peer["seeds"]))
-    own = {stream.name: sapma(stream) for stream in every}
+    own = {stream.name: sapma(stream, options.sensitivity) for stream in every}
     print(f"Evidently {peer['version']} has a column for each reference.")
     print(*tables(every, {"Sapma": own} | peer["verdicts"]), sep="\n")
     missed = (stream for stream in every if stream.size and not any(own[stream.name]))

@@ -1,7 +1,7 @@
 """A shard's stored state."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 from sqlalchemy import Connection, case, func, select
 
@@ -34,7 +34,8 @@ class StoredPieces(Mapping[str, bytes]):
 
     def _fetch(self, connection: Connection, name: str) -> bytes | None:
         if connection.dialect.name == "sqlite":
-            return connection.scalar(select(state.c.data).where(self._own, state.c.name == name))
+            this = select(state.c.data).where(self._own, state.c.name == name)
+            return cast(bytes | None, connection.scalar(this))
         query = f"select data from {state.name} where shard_id = %s and name = %s"
         driver: Any = connection.connection  # As text, bytes would travel in hexadecimal.
         row = driver.execute(query, (self._shard_id, name), binary=True).fetchone()
