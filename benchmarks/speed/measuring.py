@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import psutil
 from sqlalchemy import text
 
 from sinks.sql.database import Database
@@ -43,6 +44,10 @@ class Running:
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115
         arguments = list(map(str, command))
         self.process = subprocess.Popen(arguments, stdout=self._log, stderr=self._log, cwd=_ROOT)
+
+    def cpu_so_far(self) -> float:
+        times = psutil.Process(self.process.pid).cpu_times()
+        return times.user + times.system
 
     def cost(self) -> Cost:
         """Waits for its end."""

@@ -1,9 +1,11 @@
 """The daemon on a real broker: against its peers, and two workers against one."""
 
 import asyncio
+import time
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from benchmarks.speed import workload
 from benchmarks.speed.measuring import (
@@ -59,28 +61,45 @@ def peers(bench: Bench) -> None:
 
 def workers(bench: Bench) -> None:
     events = bench.sized(6_000_000)
-    (ratios,) = bench.each_run(lambda: [_shared(bench, events, 2) / _shared(bench, events, 1)])
-    report("two workers against one, CPU time for each event", ratios)
+
+    def measure() -> list[float]:
+        two, one = _shared(bench, events, 2), _shared(bench, events, 1)
+        return [two.reading / one.reading, two.whole / one.whole]
+
+    reading, whole = bench.each_run(measure)
+    report("two workers against one, CPU time for each event", reading)
+    report("  with each worker's start-up and exit", whole)
 
 
-def _shared(bench: Bench, events: int, count: int) -> float:
-    """The events come once all workers have their partitions. Start-up is charged too."""
+class Seconds(NamedTuple):
+    reading: float
+    whole: float
+
+
+def _shared(bench: Bench, events: int, count: int) -> Seconds:
+    """The events come in one flood, once all workers have their partitions."""
+    running, at_start = list[Running](), list[float]()
+
+    def start() -> None:
+        for _ in range(count):
+            running.append(Running(SAPMA, "run", config, "--db", url))
+            stack.callback(running[-1].process.kill)
+        wait_for(lambda: len(query(database, "select 1 from shard_health")) == PARTITIONS)
+        time.sleep(8)  # The group may rebalance once more.
+        at_start.extend(worker.cpu_so_far() for worker in running)
+
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory()))
         topic = stack.enter_context(temporary_topic(bench.servers, PARTITIONS))
         url = stack.enter_context(empty_database(bench.postgres))
         database = stack.enter_context(Database.open(url))
         config = workload.write_config(folder, bench.servers, topic=topic, partitioned_by_key=True)
-        running = [Running(SAPMA, "run", config, "--db", url) for _ in range(count)]
-        for worker in running:
-            stack.callback(worker.process.kill)
-        wait_for(lambda: len(query(database, "select 1 from shard_health")) == PARTITIONS)
-        asyncio.run(asyncio.sleep(3))
-        asyncio.run(send_keyed(bench.servers, topic, PARTITIONS, workload.events(events)))
+        asyncio.run(send_keyed(bench.servers, topic, PARTITIONS, workload.events(events), start))
         wait_for(lambda: accepted(database) == events)
+        reading = [own.cpu_so_far() - then for own, then in zip(running, at_start, strict=True)]
         for worker in running:
             worker.process.terminate()
-        seconds = [worker.cost().cpu_seconds for worker in running]
-    if min(seconds) < max(seconds) / 2:
-        raise SystemExit(f"The workers did not share the topic: {seconds} CPU-seconds.")
-    return sum(seconds)
+        whole = sum(worker.cost().cpu_seconds for worker in running)
+    if min(reading) < max(reading) / 2:
+        raise SystemExit(f"The workers did not share the topic: {reading} CPU-seconds.")
+    return Seconds(sum(reading), whole)

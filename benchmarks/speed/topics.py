@@ -2,31 +2,47 @@
 
 import asyncio
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from aiokafka import AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.producer.message_accumulator import BatchBuilder
 
 from monitor.config.kafka import Kafka
 from monitor.service.produce import open_topic
 
 Keyed = Iterable[tuple[int, bytes]]
+Placed = tuple[int, BatchBuilder]  # with its partition
 _BATCH_BYTES = 128 * 1024
 
 
-async def send_keyed(servers: str, topic: str, partitions: int, messages: Keyed) -> None:
+def _batches(producer: AIOKafkaProducer, partitions: int, messages: Keyed) -> Iterator[Placed]:
     """Each key's number picks its partition."""
+    batches = [producer.create_batch() for _ in range(partitions)]
+    for key, message in messages:
+        at = key % partitions
+        while batches[at].append(key=b"%d" % key, value=message, timestamp=None) is None:
+            yield at, batches[at]
+            batches[at] = producer.create_batch()
+    yield from ((at, batch) for at, batch in enumerate(batches) if batch.record_count())
+
+
+async def send_keyed(
+    servers: str,
+    topic: str,
+    partitions: int,
+    messages: Keyed,
+    once_packed: Callable[[], None] | None = None,
+) -> None:
+    """With `once_packed`, all are packed first, so that they come faster than they are read."""
     async with AIOKafkaProducer(bootstrap_servers=servers, max_batch_size=_BATCH_BYTES) as producer:
-        batches = [producer.create_batch() for _ in range(partitions)]
-        for key, message in messages:
-            at = key % partitions
-            while batches[at].append(key=b"%d" % key, value=message, timestamp=None) is None:
-                await (await producer.send_batch(batches[at], topic, partition=at))
-                batches[at] = producer.create_batch()
-        for at, batch in enumerate(batches):
-            if batch.record_count():
-                await (await producer.send_batch(batch, topic, partition=at))
+        batches: Iterable[Placed] = _batches(producer, partitions, messages)
+        if once_packed:
+            batches = list(batches)
+            await asyncio.to_thread(once_packed)
+        sent = [await producer.send_batch(batch, topic, partition=at) for at, batch in batches]
+        await asyncio.gather(*sent)
 
 
 @contextmanager
