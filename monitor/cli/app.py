@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 
 import typer
@@ -53,6 +54,8 @@ app.command()(schema)
 
 def main() -> None:
     log_to_stderr()
+    # Sapma multiplies no large matrices, and each idle thread spins for a while at start-up.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(GC_THRESHOLD)
     atexit.register(gc.freeze)  # A last search through all that was imported would take a while.
     try:

@@ -46,6 +46,9 @@ def read_files(
     report = on_progress or (lambda _: None)
     files = [open_file(path) for path in paths]
     _check_fields(files, monitor)
+    # Once glibc has seen so large a block freed, it reuses each batch's memory for the next.
+    # Otherwise it gives it back to the kernel, which must clear every page again.
+    np.empty(30 * 2**20, np.uint8)
     if as_arrived:
         for batch, _, progress in _as_arrived(files, monitor, latest):
             yield batch

@@ -26,7 +26,8 @@ class _Block(NamedTuple):
     first_time: int
     first_origin: int
     offset: int
-    size: int
+    rows: int
+    size: int  # with the texts, which follow the rows
 
 
 class _Texts(NamedTuple):
@@ -51,22 +52,24 @@ class Sorter:
         self._spill = spill
         whole_numbers = [(name, np.int64) for name in ("time", "origin", "key", "selected")]
         self._layout = np.dtype([*whole_numbers, ("values", np.float64, (len(columns),))])
-        self._run: list[Rows] = []
+        self._run, self._filled = np.empty(RUN_EVENTS, self._layout), 0
         self._texts = _Texts({}, {})
         self._blocks: list[_Block] = []
         self.events = 0
 
     def add(self, events: Events, origins: Ints) -> None:
-        rows = np.empty(len(events), self._layout)
+        if self._filled + len(events) > len(self._run):
+            self._write_run()
+            if len(events) > len(self._run):
+                self._run = np.empty(len(events), self._layout)
+        rows = self._run[self._filled : self._filled + len(events)]
         rows["time"], rows["origin"] = events.times, origins
         rows["key"], rows["selected"] = events.keys, events.selected
         for at, name in enumerate(self._columns):
             rows["values"][:, at] = events.values[name]
-        self._run.append(rows)
+        self._filled += len(rows)
         self._texts.update(self._texts_of(rows, events.series_names, events.words))
         self.events += len(rows)
-        if sum(map(len, self._run)) >= RUN_EVENTS:
-            self._write_run()
 
     def in_order(self) -> Iterator[tuple[Events, Ints]]:
         self._write_run()
@@ -77,7 +80,7 @@ class Sorter:
             # Reading at least as much as is waiting keeps the sorting near n log n.
             wanted = max(BATCH_EVENTS, len(waiting)) // BLOCK_EVENTS
             parts = [self._read(blocks.pop(), texts) for _ in range(min(wanted, len(blocks)))]
-            rows = _sorted([waiting, *parts])
+            rows = _sorted(_joined([waiting, *parts]))
             final = _count_before(rows, blocks[-1]) if blocks else len(rows)
             for start in range(0, final, BATCH_EVENTS):
                 yield self._as_events(rows[start : min(start + BATCH_EVENTS, final)], texts)
@@ -85,20 +88,23 @@ class Sorter:
             texts = self._texts_of(waiting, *texts)
 
     def _write_run(self) -> None:
-        rows = _sorted([np.empty(0, self._layout), *self._run])
+        rows = _sorted(self._run[: self._filled])
         for start in range(0, len(rows), BLOCK_EVENTS):
             block = rows[start : start + BLOCK_EVENTS]
-            packed = msgspec.msgpack.encode((block.tobytes(), self._texts_of(block, *self._texts)))
+            texts = msgspec.msgpack.encode(self._texts_of(block, *self._texts))
             first = int(block["time"][0]), int(block["origin"][0])
-            self._blocks.append(_Block(*first, self._spill.tell(), len(packed)))
-            self._spill.write(packed)
-        self._run, self._texts = [], _Texts({}, {})
+            size = block.nbytes + len(texts)
+            self._blocks.append(_Block(*first, self._spill.tell(), len(block), size))
+            self._spill.write(block.view(np.uint8).data)
+            self._spill.write(texts)
+        self._filled, self._texts = 0, _Texts({}, {})
 
     def _read(self, block: _Block, texts: _Texts) -> Rows:
         self._spill.seek(block.offset)
-        packed, its_texts = msgspec.msgpack.decode(self._spill.read(block.size))
-        texts.update(_Texts(*its_texts))
-        return np.frombuffer(packed, self._layout)
+        packed = self._spill.read(block.size)
+        rows = np.frombuffer(packed, self._layout, block.rows)
+        texts.update(_Texts(*msgspec.msgpack.decode(packed[rows.nbytes :])))
+        return rows
 
     def _as_events(self, rows: Rows, texts: _Texts) -> tuple[Events, Ints]:
         values = {name: rows["values"][:, at].copy() for at, name in enumerate(self._columns)}
@@ -116,12 +122,15 @@ class Sorter:
         return _Texts(_only(keys, series), _only(spelled, words))
 
 
-def _sorted(parts: list[Rows]) -> Rows:
-    rows = np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
-    steps = np.diff(rows["time"])
-    if steps.min(initial=0) >= 0 and np.diff(rows["origin"])[steps == 0].min(initial=0) >= 0:
+def _joined(parts: list[Rows]) -> Rows:
+    return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
+
+
+def _sorted(rows: Rows) -> Rows:
+    times, origins = rows["time"], rows["origin"]
+    if (times[:-1] <= times[1:]).all() and (origins[:-1] <= origins[1:]).all():
         return rows
-    return rows.take(np.lexsort((rows["origin"], rows["time"])))
+    return rows.take(np.lexsort((origins, times)))
 
 
 def _count_before(rows: Rows, block: _Block) -> int:
