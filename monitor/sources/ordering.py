@@ -128,7 +128,8 @@ def _joined(parts: list[Rows]) -> Rows:
 
 def _sorted(rows: Rows) -> Rows:
     times, origins = rows["time"], rows["origin"]
-    if (times[:-1] <= times[1:]).all() and (origins[:-1] <= origins[1:]).all():
+    tied_in_order = (times[:-1] == times[1:]) & (origins[:-1] <= origins[1:])
+    if ((times[:-1] < times[1:]) | tied_in_order).all():
         return rows
     return rows.take(np.lexsort((origins, times)))
 
